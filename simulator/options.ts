@@ -1,0 +1,111 @@
+export interface Clock {
+  now(): number;
+  /** Returns a function that cancels the timer. */
+  setTimer(delayMs: number, callback: () => void): () => void;
+}
+
+/** Behaviour that Hetzner does not document. Each default is the variant that is harder on a client. */
+export const defaultSwitches = {
+  /** A request that is answered with 429 costs one request too, so a tight loop never gets through. */
+  refusalCostsRequest: true,
+  /** `per_page` above 50 falls back to 25 instead of being capped. */
+  oversizedPageFallsBack: true,
+  /** Lists without `sort` come newest first. */
+  unsortedListsDescend: true,
+  /** `total_entries` and `last_page` are null. Off, since the real API is not known to do this on these lists. */
+  nullTotals: false,
+  /** `k!=v` and `k notin (v)` match a resource that lacks the key. */
+  negationMatchesMissingKey: true,
+  /** A new server shows `off` between its creation and its start. */
+  passingOff: true,
+  /** A server stays, stopped and billed, when its `create_server` action fails. Otherwise it vanishes. */
+  failedCreateLeavesServer: true,
+  /** A full network lets the create pass and fails only the attach action. Otherwise the create is refused. */
+  fullNetworkFailsAttach: true,
+  /** A deleted server's name and quota stay taken until its delete action ends. */
+  lateNameRelease: true,
+  /** A deleted server's actions drop out of `GET /servers/actions`. */
+  forgetDeletedServersActions: true,
+  /** A label selector without matches keeps a firewall from being deleted. */
+  emptySelectorBlocksFirewallDelete: true,
+  /** A placement group with members cannot be deleted. */
+  membersBlockGroupDelete: true,
+  /** Deleting a load balancer answers 201 with an action. Otherwise 204. */
+  loadBalancerDeleteAction: true,
+  /** A running action on a load balancer, network or firewall makes the next one fail with `locked` or `conflict`. */
+  lockDuringActions: true,
+  /** Replies carry a field that the API description does not know. */
+  unknownFields: true,
+  /** Errors carry `details: null` even where Hetzner usually names fields or limits. */
+  nullDetails: false,
+  /** The guest ignores `shutdown` and `reboot`. */
+  ignoreShutdown: false,
+};
+export type Switches = typeof defaultSwitches;
+
+/** Caps that Hetzner puts on one resource or project. */
+export const defaultLimits = {
+  networkMembers: 100,
+  networkRoutes: 100,
+  networkSubnets: 50,
+  serverNetworks: 3,
+  serverFirewalls: 5,
+  serverAliasIPs: 5,
+  placementGroupServers: 10,
+  placementGroups: 50,
+  firewallRules: 50,
+  firewallEffectiveRules: 500,
+  firewallRuleCIDRs: 100,
+  userDataBytes: 32_768,
+};
+export type Limits = typeof defaultLimits;
+
+/** Account quotas, counted across all projects. */
+export const defaultQuotas = {
+  servers: Infinity,
+  dedicatedCores: Infinity,
+  primaryIPs: Infinity,
+  loadBalancers: Infinity,
+  networks: Infinity,
+  firewalls: Infinity,
+  volumes: Infinity,
+  certificates: Infinity,
+};
+export type Quotas = typeof defaultQuotas;
+
+/** Delays on the simulator's clock. */
+export const defaultTiming = {
+  /** From a server's create request until it runs. Starting a stopped server takes half of it. */
+  bootMs: 20_000,
+  /** The longest that any other action takes; each takes between half and all of it. */
+  actionMs: 1000,
+  /** Between a request's effect and its reply. */
+  replyMs: 0,
+  /** Until a label selector of a load balancer or firewall notices a change. */
+  selectorMs: 3000,
+  /** Until a new resource appears in lists. Reading it by ID works at once. */
+  listingMs: 0,
+};
+export type Timing = typeof defaultTiming;
+
+export interface RateLimit {
+  limit: number;
+  refillPerSecond: number;
+}
+
+export interface SimulatorOptions extends Partial<Timing> {
+  clock?: Clock;
+  /** Default 127.0.0.1. */
+  host?: string;
+  /** Default: any free port. */
+  port?: number;
+  /** Default 3,600 requests, refilled at one a second. */
+  rateLimit?: Partial<RateLimit>;
+  /** Fixes the jitter of actions. */
+  seed?: number;
+  /** The first two octets of public IPv4 addresses, such as "127.42". Default: a random /16 of 127.0.0.0/8. */
+  publicPrefix?: string;
+  switches?: Partial<Switches>;
+  limits?: Partial<Limits>;
+  quotas?: Partial<Quotas>;
+}
