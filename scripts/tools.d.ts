@@ -1,0 +1,9 @@
+export const clusterApiVersion: string;
+/** Puts Node 22.19 or newer on this process's PATH. */
+export function useNode(): Promise<void>;
+/** Puts etcd, kube-apiserver, kube-controller-manager, kubectl, kubeadm and kustomize on this process's PATH. */
+export function useKubernetes(): Promise<void>;
+/** A folder with `<provider label>/<version>/components.yaml` and `metadata.yaml`. Compiles nothing. */
+export function clusterApiManifests(): Promise<string>;
+/** A folder with `clusterctl` and a manager named after each provider label. */
+export function clusterApiPrograms(): Promise<string>;

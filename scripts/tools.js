@@ -1,0 +1,91 @@
+// The programs that tests and the demo run. Each function uses what is on PATH if it fits, and installs it otherwise.
+import fs from "node:fs";
+import { delimiter, join } from "node:path";
+import { InstallError, installOnce, probe, runStep } from "./install.js";
+
+export const clusterApiVersion = "v1.13.4";
+const clusterApiModule = "sigs.k8s.io/cluster-api";
+const clusterApiProviders = {
+  "cluster-api": "",
+  "bootstrap-kubeadm": "/bootstrap/kubeadm",
+  "control-plane-kubeadm": "/controlplane/kubeadm",
+};
+
+function isAtLeast(text, major, minor) {
+  const [, foundMajor, foundMinor] = (/(\d+)\.(\d+)/.exec(text ?? "") ?? []).map(Number);
+  return foundMajor > major || (foundMajor === major && foundMinor >= minor);
+}
+
+function isOnPath(program) {
+  return (process.env.PATH ?? "").split(delimiter).some((folder) => fs.existsSync(join(folder, program)));
+}
+
+async function useConda(name, what, packages) {
+  const prefix = await installOnce(name, what, async (folder) => {
+    if (!isOnPath("micromamba")) {
+      throw new InstallError(`Missing: ${what}. Put that on PATH, or install micromamba and run this again.`);
+    }
+    await runStep("micromamba", [
+      "create",
+      "-y",
+      "-p",
+      folder,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      ...packages,
+    ]);
+  });
+  process.env.PATH = join(prefix, "bin") + delimiter + process.env.PATH;
+}
+
+export async function useNode() {
+  if (!isAtLeast(probe("node", ["--version"]), 22, 19)) await useConda("node", "Node 22.19 or newer", ["nodejs=24"]);
+}
+
+let kubernetes;
+
+export function useKubernetes() {
+  const programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "kubeadm", "kustomize"];
+  const packages = ["etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "kustomize"];
+  kubernetes ??=
+    programs.every(isOnPath) && isAtLeast(probe("kube-apiserver", ["--version"]), 1, 34)
+      ? Promise.resolve()
+      : useConda("kubernetes", `Kubernetes 1.34 (${programs.join(", ")})`, packages);
+  return kubernetes;
+}
+
+async function go(args, env = {}) {
+  if (!isAtLeast(probe("go", ["version"]), 1, 25)) await useConda("go", "Go 1.25 or newer", ["go-nocgo"]);
+  return runStep("go", args, { env: { ...process.env, ...env } });
+}
+
+export function clusterApiManifests() {
+  const what = `the manifests of Cluster API ${clusterApiVersion}`;
+  return installOnce(`cluster-api-manifests-${clusterApiVersion}`, what, async (folder) => {
+    await useKubernetes();
+    const source = JSON.parse(await go(["mod", "download", "-json", `${clusterApiModule}@${clusterApiVersion}`])).Dir;
+    for (const [label, path] of Object.entries(clusterApiProviders)) {
+      const release = join(folder, label, clusterApiVersion);
+      fs.mkdirSync(release, { recursive: true });
+      const components = await runStep("kustomize", ["build", join(source, path, "config/default")]);
+      fs.writeFileSync(join(release, "components.yaml"), components);
+      fs.writeFileSync(join(release, "metadata.yaml"), fs.readFileSync(join(source, "metadata.yaml")));
+    }
+  });
+}
+
+export function clusterApiPrograms() {
+  const what = `Cluster API ${clusterApiVersion} (compiled once, about 4 minutes on two cores)`;
+  return installOnce(`cluster-api-${clusterApiVersion}`, what, async (folder) => {
+    // Two of the programs are both called kubeadm, so each is built alone and then renamed.
+    const GOBIN = join(folder, "build");
+    for (const [name, path] of Object.entries({ ...clusterApiProviders, clusterctl: "/cmd/clusterctl" })) {
+      console.error(`  compiling ${name}`);
+      const program = `${clusterApiModule}${path}@${clusterApiVersion}`;
+      await go(["install", "-ldflags=-s -w", program], { GOBIN });
+      fs.renameSync(join(GOBIN, fs.readdirSync(GOBIN)[0]), join(folder, name));
+    }
+    fs.rmdirSync(GOBIN);
+  });
+}

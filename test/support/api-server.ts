@@ -1,0 +1,118 @@
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { get } from "node:https";
+import { join } from "node:path";
+import { useKubernetes } from "../../scripts/tools.js";
+import { createAuthority, issueCertificate, type KeyPair, writeKeyPair } from "./certificates.ts";
+import { type Etcd, startEtcd } from "./etcd.ts";
+import { type Credentials, type Kubectl, kubectlFor, writeKubeconfig } from "./kubeconfig.ts";
+import { freePort } from "./ports.ts";
+import { type RunningProcess, startProcess } from "./process.ts";
+import { scratchFolder } from "./scratch.ts";
+
+export interface ApiServerOptions {
+  /** An address in 127.0.0.0/8. */
+  host?: string;
+  port?: number;
+  /** Signs the serving certificate, and is trusted for client certificates. */
+  authority?: KeyPair;
+  /** An etcd to share, under a prefix of this server's own. */
+  etcd?: Etcd;
+  /** More flags for kube-apiserver. */
+  flags?: readonly string[];
+}
+
+/** An API server as its administrator sees it. */
+export interface ApiAccess extends Credentials {
+  /** The path of a kubeconfig file. */
+  readonly kubeconfig: string;
+  readonly kubectl: Kubectl;
+}
+
+export interface ApiServer extends ApiAccess {
+  readonly etcd: Etcd;
+  logs(): string;
+  /** Kills kube-apiserver, runs `whileDown`, and starts it again with the same address and data. */
+  restart(whileDown?: () => Promise<unknown>): Promise<void>;
+  stop(): Promise<void>;
+}
+
+export function accessWith({ url, ca, token }: Credentials): ApiAccess {
+  const kubeconfig = writeKubeconfig({ url, ca, token });
+  return { url, ca, token, kubeconfig, kubectl: kubectlFor(kubeconfig) };
+}
+
+function answers({ url, ca, token }: Credentials, path: string): Promise<boolean> {
+  return new Promise((resolve) => {
+    const options = { ca, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(5000) };
+    get(url + path, options, (reply) => resolve(reply.resume().statusCode === 200)).on("error", () => resolve(false));
+  });
+}
+
+async function securityFlags(authority: KeyPair, host: string, token: string): Promise<string[]> {
+  const folder = writeKeyPair(await issueCertificate(authority, [host, "localhost"]), scratchFolder("api-server"));
+  writeFileSync(join(folder, "ca.crt"), authority.cert);
+  writeFileSync(join(folder, "tokens.csv"), `${token},admin,admin,system:masters\n`);
+  return [
+    `--tls-cert-file=${folder}/tls.crt`,
+    `--tls-private-key-file=${folder}/tls.key`,
+    `--client-ca-file=${folder}/ca.crt`,
+    `--token-auth-file=${folder}/tokens.csv`,
+    `--service-account-key-file=${folder}/tls.key`,
+    `--service-account-signing-key-file=${folder}/tls.key`,
+    "--service-account-issuer=https://localhost",
+    "--authorization-mode=RBAC",
+  ];
+}
+
+/** Starts a real kube-apiserver with RBAC, and its etcd. No controllers run: nothing follows owner references. */
+export async function startApiServer(options: ApiServerOptions = {}): Promise<ApiServer> {
+  const { host = "127.0.0.1", port = await freePort(), authority = await createAuthority() } = options;
+  if (!/^127(\.\d+){3}$/.test(host)) throw new Error(`An API server for tests listens on loopback, not on ${host}`);
+  await useKubernetes();
+  const credentials = { url: `https://${host}:${port}`, ca: authority.cert, token: randomUUID() };
+  const etcd = options.etcd ?? (await startEtcd());
+  const flags = [
+    ...(await securityFlags(authority, host, credentials.token)),
+    `--etcd-servers=${etcd.url}`,
+    `--etcd-prefix=/${randomUUID()}`,
+    `--bind-address=${host}`,
+    `--advertise-address=${host}`,
+    `--secure-port=${port}`,
+    "--service-cluster-ip-range=127.255.0.0/16",
+    "--endpoint-reconciler-type=none",
+    // No controller makes the default ServiceAccount that this plugin demands of every Pod.
+    "--disable-admission-plugins=ServiceAccount",
+    "--allow-privileged",
+    "--enable-priority-and-fairness=false",
+    "--profiling=false",
+    ...(options.flags ?? []),
+  ];
+  let server: RunningProcess | undefined;
+  const start = async (): Promise<void> => {
+    // Collecting garbage less often saves a good part of the CPU that a start takes.
+    server = startProcess("kube-apiserver", flags, { env: { GOGC: "300" } });
+    await server.waitUntil(
+      async () => (await answers(credentials, "/readyz")) && answers(credentials, "/api/v1/namespaces/default"),
+    );
+  };
+  const stop = async (): Promise<void> => {
+    await server?.stop();
+    if (!options.etcd) await etcd.stop();
+  };
+  await start().catch(async (error: unknown) => {
+    await stop();
+    throw error;
+  });
+  return {
+    ...accessWith(credentials),
+    etcd,
+    logs: () => server?.logs() ?? "",
+    async restart(whileDown) {
+      await server?.stop();
+      await whileDown?.();
+      await start();
+    },
+    stop,
+  };
+}
