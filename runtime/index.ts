@@ -1,0 +1,18 @@
+export * from "./backoff.ts";
+export * from "./clock.ts";
+export * from "./conditions.ts";
+export type { Connection } from "./connection.ts";
+export * from "./controller.ts";
+export * from "./duration.ts";
+export * from "./event-recorder.ts";
+export * from "./informer.ts";
+export * from "./kube-client.ts";
+export * from "./kube-error.ts";
+export { KubeconfigError, parseUntrustedKubeconfig } from "./kubeconfig.ts";
+export * from "./label-selector.ts";
+export * from "./logger.ts";
+export * from "./metrics.ts";
+export * from "./objects.ts";
+export * from "./outcome.ts";
+export * from "./own-connection.ts";
+export * from "./recent-map.ts";
