@@ -1,0 +1,160 @@
+import { Breaker } from "./breaker.ts";
+import { Budget, type Caller } from "./budget.ts";
+import type { Clock } from "./clock.ts";
+import { HetznerError, isRecord, parseErrorBody, redact } from "./errors.ts";
+import { exchange, type Reply } from "./transport.ts";
+
+export const DEFAULT_ENDPOINT = "https://api.hetzner.cloud/v1";
+export const PAGE_SIZE = 50;
+const MOST_PAGES = 2000;
+const RATE_LIMIT_TRIES = 3;
+
+export type Method = "GET" | "POST" | "PUT" | "DELETE";
+export type Query = Record<string, string | number | readonly (string | number)[] | undefined>;
+export type Body = Record<string, unknown>;
+
+export interface RequestReport {
+  method: Method;
+  /** The path with `{id}` in place of numbers. */
+  route: string;
+  error: HetznerError | undefined;
+}
+
+export interface ClientOptions {
+  token: string;
+  endpoint?: string | undefined;
+  userAgent: string;
+  clock: Clock;
+  random?: () => number;
+  /** For one request, in real time. */
+  deadlineMs?: number | undefined;
+  /** Asked at the last moment before a write leaves. It throws to stop the write. */
+  beforeWrite?: (() => void) | undefined;
+  onRequest?: ((report: RequestReport) => void) | undefined;
+}
+
+/** Sends requests to one project, each through the budget. Only a request refused by the rate limit is repeated. */
+export class CloudClient {
+  readonly budget: Budget;
+  readonly breaker: Breaker;
+  readonly #options: ClientOptions;
+  readonly #endpoint: string;
+
+  constructor(options: ClientOptions) {
+    this.#options = options;
+    this.#endpoint = (options.endpoint ?? DEFAULT_ENDPOINT).replace(/\/+$/, "");
+    this.budget = new Budget(options.clock, options.random ?? Math.random);
+    this.breaker = new Breaker(options.clock);
+  }
+
+  get(path: string, query: Query, caller: Caller): Promise<Body> {
+    return this.#request("GET", path, query, undefined, caller);
+  }
+
+  write(method: Exclude<Method, "GET">, path: string, body: object | undefined, caller: Caller): Promise<Body> {
+    return this.#request(method, path, {}, body, caller);
+  }
+
+  /** Reads every page, or throws: part of a list is never returned. `keep` trims each item as its page arrives. */
+  async list<T extends { id: number }>(
+    path: string,
+    query: Query,
+    caller: Caller,
+    keep?: (item: T) => T,
+  ): Promise<T[]> {
+    const field = path.slice(path.lastIndexOf("/") + 1);
+    const items = new Map<number, T>();
+    for (let page = 1; page <= MOST_PAGES; page += 1) {
+      // Giving up half-way would waste the pages already paid for.
+      const paging = page === 1 ? caller : { ...caller, patient: true };
+      const body = await this.get(path, { ...query, per_page: PAGE_SIZE, page }, paging);
+      const found = itemsOf<T>(body, field);
+      for (const item of found) items.set(item.id, keep ? keep(item) : item);
+      if (found.length === 0 || typeof pagination(body).next_page !== "number") return [...items.values()];
+    }
+    throw malformed("a list that does not end");
+  }
+
+  /** How many items match, if Hetzner says so. */
+  async count(path: string, query: Query, caller: Caller): Promise<number | undefined> {
+    const total = pagination(await this.get(path, { ...query, per_page: 1 }, caller)).total_entries;
+    return typeof total === "number" ? total : undefined;
+  }
+
+  async #request(method: Method, path: string, query: Query, body: object | undefined, caller: Caller): Promise<Body> {
+    const url = new URL(this.#endpoint + path);
+    for (const [name, values] of Object.entries(query)) {
+      for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
+    }
+    const route = path.replaceAll(/\/\d+/g, "/{id}");
+    for (let tries = 1; ; tries += 1) {
+      this.breaker.admit(method !== "GET");
+      await this.budget.acquire(caller);
+      const reply = await this.#send(method, url, body, caller.signal);
+      const error = reply instanceof HetznerError ? reply : this.#errorOf(reply, `${method} ${route}`);
+      // Our own cancellation says nothing about Hetzner.
+      if (!caller.signal.aborted) this.breaker.record(method !== "GET", error);
+      this.#options.onRequest?.({ method, route, error });
+      if (!error) return !(reply instanceof HetznerError) && isRecord(reply.body) ? reply.body : {};
+      if (error.status !== 429 || tries === RATE_LIMIT_TRIES) throw error;
+    }
+  }
+
+  async #send(method: Method, url: URL, body: object | undefined, signal: AbortSignal): Promise<Reply | HetznerError> {
+    const { token, userAgent, deadlineMs = 30_000, beforeWrite } = this.#options;
+    const headers: Record<string, string> = { authorization: `Bearer ${token}`, "user-agent": userAgent };
+    if (body) headers["content-type"] = "application/json";
+    try {
+      if (method !== "GET") beforeWrite?.();
+      const reply = await exchange({ method, url, headers, body: body && JSON.stringify(body), deadlineMs, signal });
+      this.budget.settle({
+        limit: numberIn(reply.headers["ratelimit-limit"]),
+        remaining: numberIn(reply.headers["ratelimit-remaining"]),
+        refused: reply.status === 429,
+      });
+      return reply;
+    } catch (error) {
+      this.budget.settle();
+      if (error instanceof HetznerError) return error;
+      throw error;
+    }
+  }
+
+  #errorOf({ status, headers, body }: Reply, request: string): HetznerError | undefined {
+    if (status === 204) return undefined;
+    if (status >= 200 && status < 300) return isRecord(body) ? undefined : malformed("something other than JSON");
+    const parsed = parseErrorBody(status, body);
+    const code = status === 429 ? "rate_limit_exceeded" : parsed.code;
+    const message = `Hetzner answered ${request} with ${code}: ${redact(parsed.message, this.#options.token)}`;
+    const correlationID = headers["x-correlation-id"]?.toString();
+    return new HetznerError(code, message, { status, unclear: status >= 500, correlationID });
+  }
+}
+
+function numberIn(header: string | string[] | undefined): number | undefined {
+  return typeof header === "string" && /^\d+$/.test(header) ? Number(header) : undefined;
+}
+
+function pagination(body: Body): Body {
+  return isRecord(body.meta) && isRecord(body.meta.pagination) ? body.meta.pagination : {};
+}
+
+function malformed(what: string): HetznerError {
+  return new HetznerError("malformed_reply", `Hetzner answered with ${what}.`, { unclear: true });
+}
+
+function identified(value: unknown): boolean {
+  return isRecord(value) && Number.isSafeInteger(value.id);
+}
+
+export function itemOf<T extends { id: number }>(body: Body, field: string): T {
+  if (!identified(body[field])) throw malformed(`a reply that lacks "${field}"`);
+  return body[field] as T;
+}
+
+/** A reply without its list must never read as an empty list. */
+export function itemsOf<T extends { id: number }>(body: Body, field: string): T[] {
+  const items = body[field];
+  if (!Array.isArray(items) || !items.every(identified)) throw malformed(`a reply that lacks "${field}"`);
+  return items as T[];
+}

@@ -1,0 +1,128 @@
+import { createHash } from "node:crypto";
+import type { Labels } from "./wire.ts";
+
+const PREFIX = "caphz.cluster.x-k8s.io/";
+
+/** The labels that prove ownership. They are stored on users' resources: never change how one is spelt or derived. */
+export const LABEL = {
+  clusterID: `${PREFIX}cluster-id`,
+  namespace: `${PREFIX}namespace`,
+  cluster: `${PREFIX}cluster`,
+  ownerKind: `${PREFIX}owner-kind`,
+  owner: `${PREFIX}owner`,
+  /** A short digest of the owning object, so that one selector can name fifty servers. */
+  ownerKey: `${PREFIX}owner-key`,
+  role: `${PREFIX}role`,
+  /** Tells apart resources of one owner and role, such as its placement groups. */
+  part: `${PREFIX}part`,
+  /** On a load balancer that the user brings: the ID of the cluster that uses it. It proves no ownership. */
+  usedBy: `${PREFIX}used-by`,
+} as const;
+
+export type Role =
+  | "network"
+  | "api-load-balancer"
+  | "firewall"
+  | "placement-group"
+  | "control-plane"
+  | "worker"
+  | "service-load-balancer"
+  | "certificate";
+
+export interface ClusterIdentity {
+  readonly id: string;
+  /** The namespace and name of the Cluster. */
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface Owner {
+  readonly kind: string;
+  readonly name: string;
+}
+
+const LONGEST_NAME = 63;
+
+export function digest(text: string, length: number): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, length);
+}
+
+export function isLabelValue(text: string): boolean {
+  return /^([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?$/.test(text);
+}
+
+/** `text` where it is a valid label value, otherwise a valid stand-in that is unique to it. */
+export function labelValue(text: string): string {
+  return isLabelValue(text) ? text : withSuffix(text, digest(text, 10));
+}
+
+function withSuffix(text: string, suffix: string): string {
+  const stem = text
+    .toLowerCase()
+    .replaceAll(/[^a-z0-9]+/g, "-")
+    .slice(0, LONGEST_NAME - suffix.length - 1)
+    .replaceAll(/^-|-$/g, "");
+  return stem ? `${stem}-${suffix}` : suffix;
+}
+
+export function ownerKey(namespace: string, owner: Owner): string {
+  return digest(`${namespace}/${owner.kind}/${owner.name}`, 10);
+}
+
+export function clusterLabels(cluster: ClusterIdentity): Labels {
+  return {
+    [LABEL.clusterID]: cluster.id,
+    [LABEL.namespace]: labelValue(cluster.namespace),
+    [LABEL.cluster]: labelValue(cluster.name),
+  };
+}
+
+export function ownerLabels(cluster: ClusterIdentity, owner: Owner): Labels {
+  return {
+    ...clusterLabels(cluster),
+    [LABEL.ownerKind]: owner.kind,
+    [LABEL.owner]: labelValue(owner.name),
+    [LABEL.ownerKey]: ownerKey(cluster.namespace, owner),
+  };
+}
+
+export function roleLabels(role: Role, part?: string): Labels {
+  return part === undefined ? { [LABEL.role]: role } : { [LABEL.role]: role, [LABEL.part]: labelValue(part) };
+}
+
+export function carries(resource: { readonly labels: Labels }, labels: Labels): boolean {
+  return Object.entries(labels).every(([key, value]) => resource.labels[key] === value);
+}
+
+/** The part of `labels` that says whose a resource is. */
+export function ownershipIn(labels: Labels): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => key.startsWith(PREFIX)));
+}
+
+/** The name of a resource that belongs to the cluster as a whole. Part of the ID keeps like-named clusters apart. */
+export function resourceName(cluster: ClusterIdentity, purpose?: string): string {
+  const plain = purpose ? `${cluster.name}-${purpose}` : cluster.name;
+  const name = withSuffix(plain, cluster.id.slice(0, 8));
+  return name.startsWith(`${plain}-`) ? name : withSuffix(plain, `${digest(plain, 6)}-${cluster.id.slice(0, 8)}`);
+}
+
+/** A server is named after its machine. The second name is for when another server has the first. */
+export function serverNames(cluster: ClusterIdentity, machine: Owner): [string, string] {
+  const { name } = machine;
+  const short = name.length <= LONGEST_NAME ? name : withSuffix(name, digest(name, 8));
+  const spare = withSuffix(name, cluster.id.slice(0, 6));
+  const whole = spare.startsWith(`${name}-`);
+  return [short, whole ? spare : withSuffix(name, `${digest(name, 6)}-${cluster.id.slice(0, 6)}`)];
+}
+
+/** A selector for resources that carry all of `labels`. Text that is not a label could change its meaning, and throws. */
+export function selectorOf(labels: Labels): string {
+  return Object.entries(labels)
+    .map(([key, value]) => {
+      if (!/^([a-z0-9][a-z0-9.-]*\/)?[A-Za-z0-9][\w.-]*$/.test(key) || !isLabelValue(value)) {
+        throw new RangeError(`${JSON.stringify(`${key}=${value}`)} is not a valid Hetzner label.`);
+      }
+      return `${key}=${value}`;
+    })
+    .join(",");
+}

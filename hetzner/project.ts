@@ -1,0 +1,152 @@
+import { setMaxListeners } from "node:events";
+import { ActionTracker } from "./actions.ts";
+import type { Trouble } from "./breaker.ts";
+import type { Caller } from "./budget.ts";
+import { Catalogue } from "./catalogue.ts";
+import { type ClientOptions, CloudClient } from "./client.ts";
+import { repeat } from "./clock.ts";
+import { Collection, type CollectionOptions } from "./collection.ts";
+import { HetznerError } from "./errors.ts";
+import { digest } from "./ownership.ts";
+import { Servers } from "./servers.ts";
+import { Spread } from "./spread.ts";
+import { Stock } from "./stock.ts";
+import type {
+  Certificate,
+  Firewall,
+  LoadBalancer,
+  Network,
+  PlacementGroup,
+  PrimaryIP,
+  Resource,
+  Volume,
+} from "./wire.ts";
+
+const PATROL_INTERVAL_MS = 40_000;
+const DRIFT_INTERVAL_MS = 3 * 60_000;
+
+export type Health = "ok" | "throttled" | Trouble;
+
+export type ProjectEvent =
+  /** A resource appeared, changed or went. `kind` is Hetzner's word for it, such as `load_balancer`. */
+  | { type: "changed"; kind: string; resource: Resource }
+  /** The servers of an owner were read afresh. */
+  | { type: "read"; ownerKey: string }
+  | { type: "health" };
+
+export interface ProjectOptions extends ClientOptions {
+  /** Which servers the inventory lists. Without it, all of the project's. */
+  serverSelector?: string | undefined;
+}
+
+/** Stands for a token wherever one must be recognised later. The token cannot be recovered from it. */
+export function tokenFingerprint(token: string): string {
+  return digest(`caphz token ${token}`, 16);
+}
+
+/** Everything that the users of one token share: the budget, the inventory and the catalogue. */
+export class Project {
+  readonly fingerprint: string;
+  readonly openedAtMs: number;
+  readonly client: CloudClient;
+  readonly catalogue: Catalogue;
+  readonly stock: Stock;
+  readonly spread: Spread;
+  readonly servers: Servers;
+  readonly networks: Collection<Network>;
+  readonly loadBalancers: Collection<LoadBalancer>;
+  readonly firewalls: Collection<Firewall>;
+  readonly placementGroups: Collection<PlacementGroup>;
+  readonly certificates: Collection<Certificate>;
+  readonly primaryIPs: Collection<PrimaryIP>;
+  readonly volumes: Collection<Volume>;
+  readonly #listeners = new Set<(event: ProjectEvent) => void>();
+  readonly #closed = new AbortController();
+  #patrolFailed = false;
+  #lastHealth: Health = "ok";
+
+  constructor(options: ProjectOptions) {
+    const { clock, random = Math.random } = options;
+    const { signal } = this.#closed;
+    setMaxListeners(0, signal);
+    this.fingerprint = tokenFingerprint(options.token);
+    this.openedAtMs = clock.now();
+    const client = new CloudClient({
+      ...options,
+      onRequest: (report) => {
+        options.onRequest?.(report);
+        this.#reportHealth();
+      },
+    });
+    const actions = new ActionTracker(client, clock, signal);
+    const of = <T extends Resource>(kind: string): CollectionOptions<T> => ({
+      client,
+      clock,
+      actions,
+      kind,
+      onChange: (resource) => this.#emit({ type: "changed", kind, resource }),
+    });
+    const onRead = (ownerKey: string): void => this.#emit({ type: "read", ownerKey });
+    this.client = client;
+    this.catalogue = new Catalogue(client, clock);
+    this.stock = new Stock(clock, random);
+    this.servers = new Servers({ ...of("server"), selector: options.serverSelector, signal, onRead });
+    this.networks = new Collection(of("network"));
+    this.loadBalancers = new Collection({ ...of("load_balancer"), trim: withoutTraffic });
+    this.firewalls = new Collection(of("firewall"));
+    this.placementGroups = new Collection(of("placement_group"));
+    this.certificates = new Collection(of("certificate"));
+    this.primaryIPs = new Collection(of("primary_ip"));
+    this.volumes = new Collection(of("volume"));
+    this.spread = new Spread(this.placementGroups, this.servers, clock);
+    repeat(clock, PATROL_INTERVAL_MS, signal, () => this.#patrol());
+  }
+
+  get health(): Health {
+    if (this.client.breaker.trouble) return this.client.breaker.trouble;
+    if (this.#patrolFailed) return "api_unreachable";
+    return this.client.budget.recoveryMs > 0 ? "throttled" : "ok";
+  }
+
+  /** Returns a function that ends the subscription. */
+  subscribe(listener: (event: ProjectEvent) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Stops all background work. */
+  close(): void {
+    this.#closed.abort();
+    this.#listeners.clear();
+  }
+
+  /** Keeps fresh what has been asked for before. Primary IPs and volumes can be many, and are listed on demand only. */
+  async #patrol(): Promise<void> {
+    const caller: Caller = { priority: "background", lane: "inventory", signal: this.#closed.signal, patient: true };
+    try {
+      await this.servers.patrol(caller);
+      for (const kind of [this.loadBalancers, this.networks, this.firewalls, this.placementGroups, this.certificates]) {
+        if (kind.listedAtMs !== undefined) await kind.load(caller, DRIFT_INTERVAL_MS);
+      }
+      this.#patrolFailed = false;
+    } catch (error) {
+      if (error instanceof HetznerError && error.unclear) this.#patrolFailed = true;
+    }
+    this.#reportHealth();
+  }
+
+  #reportHealth(): void {
+    if (this.health === this.#lastHealth) return;
+    this.#lastHealth = this.health;
+    this.#emit({ type: "health" });
+  }
+
+  #emit(event: ProjectEvent): void {
+    for (const listener of this.#listeners) listener(event);
+  }
+}
+
+function withoutTraffic(loadBalancer: LoadBalancer): LoadBalancer {
+  const counters = { ingoing_traffic: null, outgoing_traffic: null };
+  return { ...loadBalancer, ...counters };
+}

@@ -1,0 +1,220 @@
+/** The fields of the Cloud API that caphz uses. Replies hold more, and unknown values of any string. */
+
+export type Labels = Readonly<Record<string, string>>;
+
+export interface Resource {
+  readonly id: number;
+  readonly name: string;
+  readonly labels: Labels;
+  readonly created: string;
+  readonly protection?: { readonly delete: boolean };
+}
+
+export interface Deprecation {
+  readonly announced: string;
+  readonly unavailable_after: string;
+}
+
+export interface Price {
+  readonly location: string;
+  readonly price_hourly: { readonly net: string; readonly gross: string };
+  readonly price_monthly: { readonly net: string; readonly gross: string };
+}
+
+export interface Location {
+  readonly name: string;
+  readonly network_zone: string;
+}
+
+export type Architecture = "x86" | "arm";
+
+export interface ServerTypeSize {
+  readonly name: string;
+  readonly cores: number;
+  readonly memory: number;
+  readonly disk: number;
+  readonly cpu_type: string;
+  readonly architecture: Architecture;
+}
+
+export interface ServerType extends ServerTypeSize {
+  readonly id: number;
+  readonly prices: readonly Price[];
+  readonly locations: readonly {
+    readonly name: string;
+    readonly available: boolean;
+    readonly deprecation: Deprecation | null;
+  }[];
+}
+
+export interface Image {
+  readonly id: number;
+  readonly name: string | null;
+  readonly status: string;
+  readonly architecture: Architecture;
+  readonly disk_size: number;
+  readonly created: string;
+  readonly labels: Labels;
+  readonly deprecation?: Deprecation | null;
+}
+
+export interface PublicAddress {
+  readonly id?: number | undefined;
+  /** For IPv6, a /64. */
+  readonly ip: string;
+}
+
+export interface Server extends Resource {
+  readonly status: string;
+  readonly public_net: {
+    readonly ipv4: PublicAddress | null;
+    readonly ipv6: PublicAddress | null;
+    readonly firewalls?: readonly { readonly id: number }[] | undefined;
+  };
+  readonly private_net: readonly { readonly network: number; readonly ip: string }[];
+  readonly server_type: ServerTypeSize & { readonly prices: readonly Price[] };
+  readonly location: Location;
+  readonly image: Pick<Image, "id" | "name" | "deprecation"> | null;
+  readonly volumes?: readonly number[] | undefined;
+  readonly placement_group?: { readonly id: number } | null;
+}
+
+export interface Subnet {
+  readonly type: string;
+  readonly ip_range: string;
+  readonly network_zone: string;
+}
+
+export interface Route {
+  readonly destination: string;
+  readonly gateway: string;
+}
+
+export interface Network extends Resource {
+  readonly ip_range: string;
+  readonly subnets: readonly Subnet[];
+  readonly routes: readonly Route[];
+  readonly servers: readonly number[];
+  readonly load_balancers?: readonly number[];
+}
+
+export interface FirewallRule {
+  readonly description?: string | null;
+  readonly direction: string;
+  readonly protocol: string;
+  readonly port?: string | null;
+  readonly source_ips?: readonly string[];
+  readonly destination_ips?: readonly string[];
+}
+
+export interface Firewall extends Resource {
+  readonly rules: readonly FirewallRule[];
+  readonly applied_to: readonly {
+    readonly type: string;
+    readonly server?: { readonly id: number };
+    readonly label_selector?: { readonly selector: string };
+  }[];
+}
+
+export interface PlacementGroup extends Resource {
+  readonly type: string;
+  readonly servers: readonly number[];
+}
+
+export interface HealthCheck {
+  readonly protocol: string;
+  readonly port: number;
+  readonly interval: number;
+  readonly timeout: number;
+  readonly retries: number;
+  readonly http?: {
+    readonly domain: string | null;
+    readonly path: string;
+    readonly response?: string;
+    readonly status_codes?: readonly string[];
+    readonly tls?: boolean;
+  };
+}
+
+export interface LoadBalancerService {
+  readonly protocol: string;
+  readonly listen_port: number;
+  readonly destination_port: number;
+  readonly proxyprotocol: boolean;
+  readonly health_check: HealthCheck;
+  readonly http?: {
+    readonly cookie_name?: string;
+    readonly cookie_lifetime?: number;
+    readonly timeout_idle?: number;
+    readonly certificates?: readonly number[];
+    readonly redirect_http?: boolean;
+    readonly sticky_sessions?: boolean;
+  };
+}
+
+export interface LoadBalancerTarget {
+  readonly type: string;
+  readonly server?: { readonly id: number };
+  readonly ip?: { readonly ip: string };
+  readonly label_selector?: { readonly selector: string };
+  readonly use_private_ip?: boolean;
+  readonly health_status?: readonly { readonly listen_port: number; readonly status: string }[];
+  readonly targets?: readonly LoadBalancerTarget[];
+}
+
+export interface LoadBalancerType {
+  readonly id: number;
+  readonly name: string;
+  readonly max_services: number;
+  readonly max_targets: number;
+  readonly max_assigned_certificates: number;
+  readonly prices: readonly Price[];
+  readonly deprecation: Deprecation | null;
+}
+
+export interface LoadBalancer extends Resource {
+  readonly public_net: {
+    readonly enabled: boolean;
+    readonly ipv4: { readonly ip: string | null; readonly dns_ptr?: string | null };
+    readonly ipv6: { readonly ip: string | null; readonly dns_ptr?: string | null };
+  };
+  readonly private_net: readonly { readonly network: number; readonly ip: string }[];
+  readonly location: Location;
+  readonly load_balancer_type: LoadBalancerType;
+  readonly algorithm: { readonly type: string };
+  readonly services: readonly LoadBalancerService[];
+  readonly targets: readonly LoadBalancerTarget[];
+}
+
+export interface PrimaryIP extends Resource {
+  readonly type: "ipv4" | "ipv6";
+  readonly ip: string;
+  readonly location: Location;
+  readonly auto_delete: boolean;
+  readonly assignee_id: number | null;
+}
+
+export interface Volume extends Resource {
+  readonly size: number;
+  readonly server: number | null;
+  readonly location: Location;
+}
+
+export interface Certificate extends Resource {
+  readonly type?: string;
+  readonly domain_names: readonly string[];
+  readonly status?: { readonly issuance?: string; readonly error?: { code?: string; message?: string } | null } | null;
+  readonly used_by: readonly { readonly id: number; readonly type: string }[];
+}
+
+export interface SSHKey {
+  readonly id: number;
+  readonly name: string;
+}
+
+export interface Action {
+  readonly id: number;
+  readonly command: string;
+  readonly status: string;
+  readonly error: { readonly code: string; readonly message: string } | null;
+}
