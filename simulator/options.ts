@@ -22,6 +22,8 @@ export const defaultSwitches = {
   failedCreateLeavesServer: true,
   /** A full network lets the create pass and fails only the attach action. Otherwise the create is refused. */
   fullNetworkFailsAttach: true,
+  /** A server cannot be deleted while an action runs on it. */
+  lockedServerRefusesDelete: true,
   /** A deleted server's name and quota stay taken until its delete action ends. */
   lateNameRelease: true,
   /** A deleted server's actions drop out of `GET /servers/actions`. */

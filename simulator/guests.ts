@@ -1,0 +1,27 @@
+import { hostAddress } from "./public-addresses.ts";
+import type { ProjectState, ServerRecord } from "./state.ts";
+import type { GuestEvent } from "./types.ts";
+import { viewServer } from "./views.ts";
+
+export function announce(project: ProjectState, record: ServerRecord, type: GuestEvent["type"]): void {
+  if (project.guestListeners.size === 0) return;
+  const server = structuredClone(viewServer(record, project));
+  const { ipv4, ipv6 } = server.public_net;
+  const addresses = {
+    ipv4: ipv4?.ip,
+    ipv6: ipv6 ? hostAddress(ipv6.ip) : undefined,
+    private: server.private_net.map(({ ip }) => ip),
+  };
+  const { id, name, labels } = server;
+  for (const listener of project.guestListeners) {
+    listener({ type, id, name, labels, addresses, userData: record.guest.userData, server });
+  }
+}
+
+export function setPower(project: ProjectState, server: ServerRecord, running: boolean): void {
+  if (!project.servers.get(server.id)) return;
+  const changed = server.guest.running !== running;
+  server.guest.running = running;
+  server.status = running ? "running" : "off";
+  if (changed) announce(project, server, running ? "booted" : "stopped");
+}
