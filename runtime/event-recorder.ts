@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { type Clock, timestamp } from "./clock.ts";
+import { type Clock, timestamp, whenAborted } from "./clock.ts";
 import type { KubeClient } from "./kube-client.ts";
 import { isNotFound } from "./kube-error.ts";
 import type { Logger } from "./logger.ts";
@@ -59,9 +59,13 @@ export class EventRecorder {
     this.#record(object, "Warning", reason, message.slice(0, 1024));
   }
 
-  /** Resolves when everything recorded so far is written or given up. */
-  async flush(): Promise<void> {
-    while (this.#senders.size > 0) await Promise.all(this.#senders);
+  /** Resolves when everything recorded so far is written or given up, or after the given real time. */
+  async flush(deadlineMs = 30_000): Promise<void> {
+    const deadline = AbortSignal.timeout(deadlineMs);
+    const expired = whenAborted(deadline);
+    while (this.#senders.size > 0 && !deadline.aborted) {
+      await Promise.race([Promise.all(this.#senders), expired]);
+    }
   }
 
   #record(object: KubeObject, type: KubeEvent["type"], reason: string, message: string): void {
