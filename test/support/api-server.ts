@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { get } from "node:https";
 import { join } from "node:path";
+import { KubeClient } from "../../runtime/index.ts";
 import { useKubernetes } from "../../scripts/tools.js";
 import { createAuthority, issueCertificate, type KeyPair, writeKeyPair } from "./certificates.ts";
 import { type Etcd, startEtcd } from "./etcd.ts";
@@ -17,20 +18,22 @@ export interface ApiServerOptions {
   /** Signs the serving certificate, and is trusted for client certificates. */
   authority?: KeyPair;
   /** An etcd to share, under a prefix of this server's own. */
-  etcd?: Etcd;
+  etcd?: Pick<Etcd, "url">;
   /** More flags for kube-apiserver. */
   flags?: readonly string[];
 }
 
-/** An API server as its administrator sees it. */
+/** An API server as one user sees it. */
 export interface ApiAccess extends Credentials {
   /** The path of a kubeconfig file. */
   readonly kubeconfig: string;
   readonly kubectl: Kubectl;
+  readonly kube: KubeClient;
 }
 
+/** The user is the administrator. */
 export interface ApiServer extends ApiAccess {
-  readonly etcd: Etcd;
+  readonly etcd: Pick<Etcd, "url">;
   logs(): string;
   /** Kills kube-apiserver, runs `whileDown`, and starts it again with the same address and data. */
   restart(whileDown?: () => Promise<unknown>): Promise<void>;
@@ -39,7 +42,9 @@ export interface ApiServer extends ApiAccess {
 
 export function accessWith({ url, ca, token }: Credentials): ApiAccess {
   const kubeconfig = writeKubeconfig({ url, ca, token });
-  return { url, ca, token, kubeconfig, kubectl: kubectlFor(kubeconfig) };
+  const credentials = { headers: { authorization: `Bearer ${token}` }, tls: { ca } };
+  const kube = new KubeClient({ connection: { server: url, credentials: () => Promise.resolve(credentials) } });
+  return { url, ca, token, kubeconfig, kubectl: kubectlFor(kubeconfig), kube };
 }
 
 function answers({ url, ca, token }: Credentials, path: string): Promise<boolean> {
@@ -71,7 +76,7 @@ export async function startApiServer(options: ApiServerOptions = {}): Promise<Ap
   if (!/^127(\.\d+){3}$/.test(host)) throw new Error(`An API server for tests listens on loopback, not on ${host}`);
   await useKubernetes();
   const credentials = { url: `https://${host}:${port}`, ca: authority.cert, token: randomUUID() };
-  const etcd = options.etcd ?? (await startEtcd());
+  const etcd = options.etcd ? { url: options.etcd.url, stop: () => Promise.resolve() } : await startEtcd();
   const flags = [
     ...(await securityFlags(authority, host, credentials.token)),
     `--etcd-servers=${etcd.url}`,
@@ -81,8 +86,8 @@ export async function startApiServer(options: ApiServerOptions = {}): Promise<Ap
     `--secure-port=${port}`,
     "--service-cluster-ip-range=127.255.0.0/16",
     "--endpoint-reconciler-type=none",
-    // No controller makes the default ServiceAccount that this plugin demands of every Pod.
-    "--disable-admission-plugins=ServiceAccount",
+    // No controller makes the default ServiceAccount for Pods, or takes the not-ready taint off a new Node.
+    "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
     "--allow-privileged",
     "--enable-priority-and-fairness=false",
     "--profiling=false",
@@ -98,7 +103,7 @@ export async function startApiServer(options: ApiServerOptions = {}): Promise<Ap
   };
   const stop = async (): Promise<void> => {
     await server?.stop();
-    if (!options.etcd) await etcd.stop();
+    await etcd.stop();
   };
   await start().catch(async (error: unknown) => {
     await stop();

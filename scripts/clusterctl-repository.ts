@@ -1,0 +1,71 @@
+import { execFile } from "node:child_process";
+import { copyFile, mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { promisify } from "node:util";
+import { parse, parseAllDocuments } from "yaml";
+import manifest from "../package.json" with { type: "json" };
+import { useKubernetes } from "./tools.js";
+
+/** An item of `providers` in clusterctl.yaml. */
+export interface ProviderEntry {
+  name: string;
+  type: string;
+  url: string;
+}
+
+export const providerLabel = "infrastructure-hetzner";
+export const releaseVersion = `v${manifest.version}`;
+
+const root = resolve(import.meta.dirname, "..");
+const templates = join(root, "templates");
+// clusterctl refuses an image without a registry.
+const qualifiedImage =
+  /^(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)(\/[a-z0-9]+([._-]+[a-z0-9]+)*)+(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$/;
+
+/** The whole installation, as `kustomize build config/default` gives it. */
+export async function buildComponents(): Promise<string> {
+  await useKubernetes();
+  const args = ["build", join(root, "config/default")];
+  return (await promisify(execFile)("kustomize", args, { maxBuffer: 64 * 1024 * 1024 })).stdout;
+}
+
+function taggedImage(image: string): string {
+  if (!qualifiedImage.test(image)) {
+    throw new Error(
+      `--image ${JSON.stringify(image)} is not a full image name, such as registry.example.com/caphz:v1.`,
+    );
+  }
+  return /:[^/]+$/.test(image) ? image : `${image}:${releaseVersion}`;
+}
+
+/** Changes only the image's own characters, so that everything else keeps kustomize's quoting. */
+function withImage(components: string, image: string): string {
+  const deployment = parseAllDocuments(components).find((document) => document.get("kind") === "Deployment");
+  const current = deployment?.getIn(["spec", "template", "spec", "containers", 0, "image"]);
+  if (typeof current !== "string") throw new Error("config/default has no Deployment with an image.");
+  return components.replaceAll(`image: ${current}\n`, `image: ${image}\n`);
+}
+
+async function checkReleaseSeries(): Promise<void> {
+  const text = await readFile(join(templates, "metadata.yaml"), "utf8");
+  const { releaseSeries } = parse(text) as { releaseSeries: { major: number; minor: number }[] };
+  if (!releaseSeries.some(({ major, minor }) => releaseVersion.startsWith(`v${major}.${minor}.`))) {
+    throw new Error(`Add the release series of ${releaseVersion} to templates/metadata.yaml.`);
+  }
+}
+
+/** Writes this version into the clusterctl repository at `out`. Other versions there are kept. */
+export async function writeRepository(image: string, out: string): Promise<ProviderEntry> {
+  const tagged = taggedImage(image);
+  await checkReleaseSeries();
+  const components = withImage(await buildComponents(), tagged);
+  const folder = resolve(out, providerLabel, releaseVersion);
+  await rm(folder, { recursive: true, force: true });
+  await mkdir(folder, { recursive: true });
+  for (const file of await readdir(templates)) {
+    if (file.endsWith(".yaml")) await copyFile(join(templates, file), join(folder, file));
+  }
+  const url = join(folder, "infrastructure-components.yaml");
+  await writeFile(url, components);
+  return { name: "hetzner", type: "InfrastructureProvider", url };
+}

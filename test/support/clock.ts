@@ -1,0 +1,51 @@
+import type { Clock } from "../../simulator/index.ts";
+
+export interface FastClock extends Clock {
+  readonly speed: number;
+  /** Lets this much of the clock's time pass. For showing that nothing happens; otherwise use `eventually`. */
+  sleep(delayMs: number): Promise<void>;
+  /** Cancels every timer, and all that are set from now on. */
+  stop(): void;
+}
+
+/** A clock that starts at the real time and runs `speed` times as fast. */
+export function fastClock(speed: number): FastClock {
+  const startedAt = Date.now();
+  const origin = performance.now();
+  const timers = new Set<NodeJS.Timeout>();
+  let stopped = false;
+  const now = (): number => Math.floor(startedAt + (performance.now() - origin) * speed);
+
+  function setTimer(delayMs: number, callback: () => void): () => void {
+    if (stopped) return () => undefined;
+    const dueAt = now() + delayMs;
+    let timer: NodeJS.Timeout;
+    const cancel = (): void => {
+      clearTimeout(timer);
+      timers.delete(timer);
+    };
+    const arm = (): void => {
+      timer = setTimeout(fire, Math.min(Math.ceil((dueAt - now()) / speed), 2 ** 31 - 1));
+      timers.add(timer);
+    };
+    const fire = (): void => {
+      cancel();
+      // Node may fire a millisecond early, which is many milliseconds on this clock.
+      if (now() < dueAt) arm();
+      else callback();
+    };
+    arm();
+    return cancel;
+  }
+
+  return {
+    speed,
+    now,
+    setTimer,
+    sleep: (delayMs) => new Promise((resolve) => setTimer(delayMs, resolve)),
+    stop() {
+      stopped = true;
+      timers.forEach((timer) => clearTimeout(timer));
+    },
+  };
+}

@@ -1,0 +1,85 @@
+// What kubeadm and the kubelet of one server would write to their cluster.
+import { isAlreadyExists, isNotFound, type KubeClient, timestamp } from "../../../runtime/index.ts";
+import type { GuestEvent } from "../../../simulator/index.ts";
+import { type Manifest, nodes, pods } from "../resources.ts";
+
+export interface Kubelet {
+  server: Pick<GuestEvent, "name" | "addresses" | "userData" | "server">;
+  controlPlane: boolean;
+  version: string;
+  podCIDRs: string[];
+}
+
+const staticPods = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const controlPlaneRole = "node-role.kubernetes.io/control-plane";
+
+function conditions(alive: boolean): object[] {
+  const now = timestamp(Date.now());
+  return ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"].map((type) => ({
+    type,
+    status: alive ? (type === "Ready" ? "True" : "False") : "Unknown",
+    reason: alive ? "KubeletReady" : "NodeStatusUnknown",
+    lastHeartbeatTime: now,
+    lastTransitionTime: now,
+  }));
+}
+
+function nodeOf({ server, controlPlane, version, podCIDRs }: Kubelet): Manifest {
+  const { name } = server;
+  const architecture = server.server.server_type.architecture === "arm" ? "arm64" : "amd64";
+  const labels = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture };
+  const roleLabels = { [controlPlaneRole]: "", "node.kubernetes.io/exclude-from-external-load-balancers": "" };
+  const nodeIP = server.userData.includes("node-ip") ? server.addresses.private[0] : undefined;
+  const taints = [
+    { key: "node.cloudprovider.kubernetes.io/uninitialized", value: "true", effect: "NoSchedule" },
+    { key: controlPlane ? controlPlaneRole : "node.cluster.x-k8s.io/uninitialized", effect: "NoSchedule" },
+  ];
+  return {
+    metadata: {
+      name,
+      labels: { ...labels, ...(controlPlane ? roleLabels : {}) },
+      annotations: nodeIP ? { "alpha.kubernetes.io/provided-node-ip": nodeIP } : {},
+    },
+    spec: { taints, podCIDR: podCIDRs[0], podCIDRs },
+    status: {
+      conditions: conditions(true),
+      nodeInfo: { kubeletVersion: version, architecture, operatingSystem: "linux" },
+    },
+  };
+}
+
+function staticPodsOf({ server, controlPlane, version }: Kubelet): Manifest[] {
+  return (controlPlane ? staticPods : []).map((component) => ({
+    metadata: {
+      namespace: "kube-system",
+      name: `${component}-${server.name}`,
+      labels: { component, tier: "control-plane" },
+      annotations: { "kubernetes.io/config.mirror": component },
+    },
+    spec: { nodeName: server.name, containers: [{ name: component, image: `${component}:${version}` }] },
+  }));
+}
+
+function unless(expected: (error: unknown) => boolean): (error: unknown) => void {
+  return (error) => {
+    if (!expected(error)) throw error;
+  };
+}
+
+/** A start of the kubelet. It registers a Node unless there is one. Pods go first, as nothing watches them. */
+export async function reportAlive(kube: KubeClient, kubelet: Kubelet): Promise<void> {
+  for (const pod of staticPodsOf(kubelet)) await kube.create(pods, pod).catch(unless(isAlreadyExists));
+  await reportStatus(kube, kubelet, true);
+  await kube.create(nodes, nodeOf(kubelet)).catch(unless(isAlreadyExists));
+}
+
+/** With `alive` false, what kube-controller-manager would write once the kubelet has gone silent. */
+export async function reportStatus(kube: KubeClient, kubelet: Kubelet, alive: boolean): Promise<void> {
+  const subresource = "status";
+  const status = { phase: "Running", conditions: [{ type: "Ready", status: alive ? "True" : "False" }] };
+  for (const { metadata } of staticPodsOf(kubelet)) {
+    await kube.mergePatch(pods, metadata, { status }, { subresource }).catch(unless(isNotFound));
+  }
+  const patch = { status: { conditions: conditions(alive) } };
+  await kube.strategicPatch(nodes, { name: kubelet.server.name }, patch, { subresource }).catch(unless(isNotFound));
+}

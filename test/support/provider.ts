@@ -1,0 +1,65 @@
+// What a kubelet, a Service and cert-manager would do for a provider's Deployment.
+import type { ApiAccess } from "./api-server.ts";
+import { createAuthority, issueCertificate, writeKeyPair } from "./certificates.ts";
+import type { Credentials } from "./kubeconfig.ts";
+import { freePort } from "./ports.ts";
+import { crds, deployments, type Manifest, mutatingWebhooks, validatingWebhooks } from "./resources.ts";
+
+export interface WebhookAddress {
+  port: number;
+  /** Holds tls.crt and tls.key. */
+  certDir: string;
+  /** PEM. */
+  ca: string;
+}
+
+/** What the Deployment of an installed provider would run with. */
+export interface ProviderIdentity {
+  namespace: string;
+  args: string[];
+  /** Its ServiceAccount's. */
+  credentials: Credentials;
+}
+
+interface WebhookHolder {
+  clientConfig: { service?: { path?: string }; url?: string; caBundle?: string };
+}
+
+export async function newWebhookAddress(): Promise<WebhookAddress> {
+  const authority = await createAuthority();
+  return { port: await freePort(), certDir: writeKeyPair(await issueCertificate(authority)), ca: authority.cert };
+}
+
+/** Changes the object's admission or conversion webhooks in place, and says whether it has any. */
+export function pointAtLoopback(object: Manifest, { port, ca }: WebhookAddress): boolean {
+  const conversion = (object.spec as { conversion?: { webhook?: WebhookHolder } } | undefined)?.conversion?.webhook;
+  const holders = conversion ? [conversion] : ((object.webhooks ?? []) as WebhookHolder[]);
+  for (const holder of holders) {
+    const url = `https://127.0.0.1:${port}${holder.clientConfig.service?.path ?? ""}`;
+    holder.clientConfig = { url, caBundle: Buffer.from(ca).toString("base64") };
+  }
+  return holders.length > 0;
+}
+
+/** The same for everything that clusterctl has installed for a provider. */
+export async function pointProviderAtLoopback(api: ApiAccess, label: string, address: WebhookAddress): Promise<void> {
+  for (const resource of [crds, mutatingWebhooks, validatingWebhooks]) {
+    for (const object of await api.kube.list(resource, { labelSelector: `cluster.x-k8s.io/provider=${label}` })) {
+      if (pointAtLoopback(object, address)) await api.kube.update(resource, object);
+    }
+  }
+}
+
+export async function providerIdentity(api: ApiAccess, label: string): Promise<ProviderIdentity> {
+  const [deployment] = await api.kube.list(deployments, { labelSelector: `cluster.x-k8s.io/provider=${label}` });
+  if (!deployment) throw new Error(`No Deployment has the label cluster.x-k8s.io/provider=${label}`);
+  const { namespace = "" } = deployment.metadata;
+  const { serviceAccountName, containers } = deployment.spec.template.spec;
+  const reply = (await api.kube.request({
+    method: "POST",
+    path: `/api/v1/namespaces/${namespace}/serviceaccounts/${serviceAccountName}/token`,
+    body: { apiVersion: "authentication.k8s.io/v1", kind: "TokenRequest", spec: { expirationSeconds: 30 * 86_400 } },
+  })) as { status: { token: string } };
+  const credentials = { url: api.url, ca: api.ca, token: reply.status.token };
+  return { namespace, args: containers[0]?.args ?? [], credentials };
+}
