@@ -1,5 +1,6 @@
 import { newCommand } from "./flags.ts";
 import { managerCommand } from "./manager.ts";
+import { simulatorCommand } from "./simulator.ts";
 import { version } from "./version.ts";
 
 // A subcommand's file holds only its flags, and imports the rest when it runs.
@@ -8,4 +9,5 @@ await newCommand("caphz")
   .version(version)
   .enablePositionalOptions()
   .addCommand(managerCommand)
+  .addCommand(simulatorCommand)
   .parseAsync();
