@@ -57,7 +57,7 @@ export function filter<T>(items: Iterable<T>, query: URLSearchParams, filters: F
     const permitted: readonly string[] | "any" = filters[field] ?? "any";
     const unknown = wanted.find((value) => permitted !== "any" && !permitted.includes(value));
     if (unknown) throw invalid(field, `'${unknown}' is not a valid choice`);
-    result = result.filter((item) => wanted.includes(String(item[field])));
+    result = result.filter((item) => item[field] !== null && wanted.includes(String(item[field])));
   }
   return result;
 }

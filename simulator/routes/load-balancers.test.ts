@@ -1,0 +1,102 @@
+import { expect } from "vitest";
+import { aLoadBalancer, aService, test } from "../../test/support/simulator-session.ts";
+
+const target = (id, fields) => ({ type: "server", server: { id }, ...fields });
+
+test("addresses are null, and changes locked, until the create ends", async ({ api }) => {
+  const { load_balancer } = (
+    await api.send("POST /load_balancers", aLoadBalancer("lb", { network: api.addNetwork().id }))
+  ).body;
+  expect(load_balancer).toMatchObject({ public_net: { ipv4: { ip: null }, ipv6: { ip: null } }, private_net: [] });
+  expect(await api.outcome(`POST /load_balancers/${load_balancer.id}/actions/add_service`, aService(80))).toBe(
+    "423 locked",
+  );
+  api.clock.advance(1000);
+  expect(api.project.loadBalancers).toMatchObject([
+    { public_net: { ipv4: { ip: expect.stringMatching(/^127\./) } }, private_net: [{ ip: "10.0.0.2" }] },
+  ]);
+});
+
+test("a delete answers 201 and leaves the network later, or by a switch 204", async ({ api }) => {
+  const network = api.addNetwork().id;
+  const [first, second] = ["a", "b"].map((name) => api.addLoadBalancer(name, { network }).id);
+  expect((await api.send(`DELETE /load_balancers/${first}`)).body.action.command).toBe("delete_load_balancer");
+  api.simulator.switches.loadBalancerDeleteAction = false;
+  expect(await api.outcome(`DELETE /load_balancers/${second}`)).toBe("204");
+  expect(api.project.networks[0].load_balancers).toEqual([first]);
+  api.clock.advance(1000);
+  expect(api.project.networks[0].load_balancers).toEqual([]);
+});
+
+test("a selector follows labels late, skips servers without IPv4, and shows health", async ({ api }) => {
+  api.addLoadBalancer("lb", {
+    services: [aService(80)],
+    targets: [{ type: "label_selector", label_selector: { selector: "web" } }],
+  });
+  api.addServer("six", { labels: { web: "" }, public_net: { enable_ipv4: false } });
+  const { id } = api.addServer("a");
+  const members = () =>
+    api.project.loadBalancers[0].targets[0].targets.map((each) => [each.server.id, each.health_status[0].status]);
+  await api.send(`PUT /servers/${id}`, { labels: { web: "" } });
+  expect(members()).toEqual([]);
+  api.clock.advance(3000);
+  expect(members()).toEqual([[id, "healthy"]]);
+  api.project.powerOff(id);
+  expect(members()).toEqual([[id, "unhealthy"]]);
+  api.project.setTargetHealth(id, "unknown");
+  expect(members()).toEqual([[id, "unknown"]]);
+});
+
+test("targets have preconditions", async ({ api }) => {
+  const network = api.addNetwork().id;
+  const actions = `POST /load_balancers/${api.addLoadBalancer().id}/actions`;
+  const add = async (body) => (await api.send(`${actions}/add_target`, body)).code;
+  const outside = api.addServer("outside").id;
+  const inside = api.addServer("inside", { networks: [network], public_net: { enable_ipv4: false } }).id;
+  expect(await add(target(inside))).toBe("resolve_cloud_public_targets_error");
+  expect(await add(target(inside, { use_private_ip: true }))).toBe("load_balancer_not_attached_to_network");
+  await api.done(`${actions}/attach_to_network`, { network });
+  expect(await add(target(outside, { use_private_ip: true }))).toBe("resolve_cloud_private_targets_error");
+  expect(await add({ type: "ip", ip: { ip: "127.0.0.9" } })).toBe("ip_not_owned");
+  expect(await add({ type: "ip", ip: { ip: "10.0.5.2" } })).toBe("network_has_no_vswitch_subnet");
+  await api.done(`${actions}/add_target`, target(outside));
+  expect(await add(target(outside))).toBe("target_already_defined");
+  expect(await api.outcome(`${actions}/disable_public_interface`)).toBe("422 targets_without_use_private_ip");
+  await api.done(`DELETE /servers/${outside}`);
+  expect(await api.outcome(`${actions}/remove_target`, target(outside))).toBe("422 invalid_input");
+  expect(api.project.loadBalancers[0].targets).toEqual([]);
+});
+
+test("the type limits targets and services", async ({ api }) => {
+  const [extra, ...targets] = Array.from({ length: 26 }, (_, index) => target(api.addServer(`s${index}`).id));
+  const services = [1, 2, 3, 4, 5].map((port) => aService(port));
+  const actions = `POST /load_balancers/${api.addLoadBalancer("lb", { targets, services }).id}/actions`;
+  expect(await api.outcome(`${actions}/add_target`, extra)).toBe("403 resource_limit_exceeded");
+  expect(await api.outcome(`${actions}/add_service`, aService(6))).toBe("403 resource_limit_exceeded");
+  expect(await api.outcome(`${actions}/add_service`, aService(5))).toBe("412 source_port_already_used");
+  await api.done(`${actions}/change_type`, { load_balancer_type: "lb21" });
+  await api.done(`${actions}/add_target`, extra);
+  expect(await api.outcome(`${actions}/change_type`, { load_balancer_type: "lb11" })).toBe(
+    "422 invalid_load_balancer_type",
+  );
+});
+
+test("an update keeps what it does not name, and a certificate in use stays", async ({ api }) => {
+  const { certificate } = await api.done("POST /certificates", {
+    name: "c",
+    type: "managed",
+    domain_names: ["*.a.example"],
+  });
+  const { id } = api.addLoadBalancer("lb", {
+    services: [{ protocol: "https", http: { certificates: [certificate.id] } }],
+  });
+  await api.done(`POST /load_balancers/${id}/actions/update_service`, {
+    listen_port: 443,
+    health_check: { retries: 1 },
+  });
+  expect(api.project.loadBalancers[0].services).toMatchObject([
+    { destination_port: 80, health_check: { retries: 1, interval: 15 }, http: { certificates: [certificate.id] } },
+  ]);
+  expect(api.project.certificates).toMatchObject([{ status: { issuance: "completed" }, used_by: [{ id }] }]);
+  expect(await api.outcome(`DELETE /certificates/${certificate.id}`)).toBe("422 resource_in_use");
+});
