@@ -182,10 +182,9 @@ export class CloudApi {
       entry.status = status;
       entry.errorCode = errorCode;
       const usual = { ...headers, "X-Correlation-Id": randomBytes(8).toString("hex") };
-      response.writeHead(
-        status,
-        bare ? { "Content-Type": "text/html" } : { ...usual, "Content-Type": "application/json" },
-      );
+      // Hetzner's own client fails on an empty body that claims to be JSON.
+      const type = text === "" ? {} : { "Content-Type": "application/json" };
+      response.writeHead(status, bare ? { "Content-Type": "text/html" } : { ...usual, ...type });
       response.end(text);
       if (this.listeners.size === 0) return;
       const replyBody: unknown = bare ? text : text === "" ? undefined : JSON.parse(text);
