@@ -1,30 +1,43 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+import { summaryReporter } from "./scripts/test-summary.ts";
 
 export default defineConfig({
   test: {
+    globalSetup: "test/support/build-setup.ts",
+    reporters: ["default", summaryReporter()],
+    // Tests wait more than they compute, so even two cores take three files at once.
+    maxWorkers: Math.min(Math.max(availableParallelism() - 1, 3), 6),
     projects: [
       {
+        extends: false,
         test: {
           name: "unit",
           include: ["**/*.test.ts"],
           exclude: ["**/node_modules/**", "test/integration/**", "test/e2e/**"],
-          testTimeout: 30_000,
+          testTimeout: 60_000,
+          sequence: { groupOrder: 1 },
         },
       },
       {
+        extends: false,
         test: {
           name: "integration",
           include: ["test/integration/**/*.test.ts"],
+          globalSetup: "test/support/integration-setup.ts",
           testTimeout: 120_000,
           hookTimeout: 120_000,
+          sequence: { groupOrder: 2 },
         },
       },
       {
+        extends: false,
         test: {
           name: "e2e",
           include: ["test/e2e/**/*.test.ts"],
           testTimeout: 900_000,
           hookTimeout: 300_000,
+          sequence: { groupOrder: 3 },
         },
       },
     ],

@@ -5,7 +5,6 @@ import { createServer } from "node:http";
 import type { TestProject } from "vitest/node";
 import type { Credentials } from "./kubeconfig.ts";
 import { type Installation, type ManagementApi, startManagementApi } from "./management-api.ts";
-import { buildProgram } from "./manager-process.ts";
 import { freePort } from "./ports.ts";
 
 /** What a test process learns of the shared management API server. */
@@ -19,7 +18,6 @@ declare module "vitest" {
 }
 
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
-  await buildProgram();
   const path = `/${randomUUID()}`;
   let starting: Promise<ManagementApi> | undefined;
   const server = createServer((request, reply) => {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Simulator } from "../../simulator/index.ts";
 import { freePort } from "./ports.ts";
-import { run, type RunningProcess, startProcess } from "./process.ts";
+import { type RunningProcess, startProcess } from "./process.ts";
 
 export type Endpoints = Pick<Simulator, "url" | "robotUrl" | "metadataUrl">;
 
@@ -24,11 +24,6 @@ export interface ManagerProcess extends RunningProcess {
 
 const root = join(import.meta.dirname, "../..");
 const closedPort = "http://127.0.0.1:1";
-
-/** Brings the bundle that `bin/caphz.js` runs up to date. */
-export async function buildProgram(): Promise<void> {
-  await run(process.execPath, ["scripts/build.js"], { cwd: root });
-}
 
 /** The environment that keeps caphz away from the real Hetzner. */
 export function hetznerEnvironment(simulator?: Endpoints): Record<string, string> {

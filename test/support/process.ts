@@ -31,6 +31,8 @@ export interface RunningProcess {
 const dieWithParent = '(read _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" 3<&-';
 
 const running = new Set<RunningProcess>();
+// Before their temporary folders go.
+process.prependOnceListener("exit", () => running.forEach((each) => void each.stop()));
 
 export function lastLines(text: string, count: number): string {
   return text.trimEnd().split("\n").slice(-count).join("\n");

@@ -1,0 +1,71 @@
+import { eventually } from "../test/support/eventually.ts";
+import type { LocalStack } from "../test/support/local-stack.ts";
+import { clusters, machineDeployments } from "../test/support/resources.ts";
+import type { ClusterView } from "./cluster-view.ts";
+
+export interface StepContext {
+  stack: LocalStack;
+  view: ClusterView;
+}
+
+export interface Step {
+  title: string;
+  /** Resolves to what it found at the end, and throws if that is not what the title promises. */
+  run(context: StepContext): Promise<string>;
+}
+
+export const cluster = { namespace: "default", name: "demo" };
+const controlPlanes = 3;
+
+function until<T>(check: () => T): Promise<T> {
+  return eventually(check, { timeoutMs: 360_000, intervalMs: 250 });
+}
+
+function untilRunning({ stack, view }: StepContext, workers: number): Promise<string> {
+  return until(() => {
+    const machines = view.machines();
+    const running = machines.filter(({ phase, ready }) => phase === "Running" && ready);
+    const leading = running.filter(({ controlPlane }) => controlPlane).length;
+    const servers = stack.project.servers.length;
+    const found = `${leading} control planes and ${running.length - leading} workers Running on ${servers} servers`;
+    const counts = [machines.length, running.length, servers];
+    if (leading === controlPlanes && counts.every((count) => count === controlPlanes + workers)) return found;
+    throw new Error(`Wanted ${controlPlanes} control planes and ${workers} workers, but found ${found}`);
+  });
+}
+
+function scaleWorkers(replicas: number): Step {
+  return {
+    title: `Scale the workers to ${replicas}`,
+    async run(context) {
+      const workers = { ...cluster, name: `${cluster.name}-md-0` };
+      await context.stack.management.kube.mergePatch(machineDeployments, workers, { spec: { replicas } });
+      return untilRunning(context, replicas);
+    },
+  };
+}
+
+/** The story of the demo, in order. Each step leaves a working cluster. */
+export const steps: Step[] = [
+  {
+    title: "Create a cluster from the default template",
+    async run(context) {
+      await context.stack.createCluster({ ...cluster, controlPlanes, workers: 3 });
+      return untilRunning(context, 3);
+    },
+  },
+  scaleWorkers(5),
+  scaleWorkers(2),
+];
+
+/** The end of the story, unless the cluster is to be kept. */
+export const deleteCluster: Step = {
+  title: "Delete the cluster",
+  async run({ stack, view }) {
+    await stack.management.kube.delete(clusters, cluster);
+    await until(() => view.phase() === undefined);
+    const leftovers = stack.project.leftovers();
+    if (leftovers.length > 0) throw new Error(`The Cluster is gone, but the project holds ${leftovers.join(", ")}`);
+    return "the Hetzner project is empty";
+  },
+};
