@@ -119,7 +119,7 @@ spec:
           # Turns a stock Ubuntu server, x86 or Arm, into a Kubernetes node.
           # Usage: install-node KUBERNETES_VERSION PRIVATE_NETWORK
           set -euo pipefail
-          version=$(echo "$1" | sed 's/^v//')
+          version=$(echo "$1" | tr -d v)
           repository="https://pkgs.k8s.io/core:/stable:/v$(echo "$version" | cut -d. -f1,2)/deb"
 
           retry() {
@@ -241,7 +241,7 @@ spec:
             # Turns a stock Ubuntu server, x86 or Arm, into a Kubernetes node.
             # Usage: install-node KUBERNETES_VERSION PRIVATE_NETWORK
             set -euo pipefail
-            version=$(echo "$1" | sed 's/^v//')
+            version=$(echo "$1" | tr -d v)
             repository="https://pkgs.k8s.io/core:/stable:/v$(echo "$version" | cut -d. -f1,2)/deb"
 
             retry() {
