@@ -5,6 +5,7 @@ import type { ListenAddress } from "../runtime/http-server.ts";
 /** How a flag's value is written and read. */
 export interface FlagType<T> {
   placeholder: string;
+  choices?: readonly string[];
   /** `previous` is the default, or what the same flag said earlier on the line. */
   parse(text: string, previous: unknown): T;
 }
@@ -51,7 +52,8 @@ export function integer(min: number, max: number): FlagType<number> {
 
 export function oneOf<const T extends string>(choices: readonly T[]): FlagType<T> {
   return {
-    placeholder: `<${choices.join("|")}>`,
+    placeholder: "<choice>",
+    choices,
     parse: (value) => choices.find((choice) => choice === value) ?? refuse(`Use one of ${choices.join(", ")}.`),
   };
 }
@@ -84,7 +86,8 @@ export const address: FlagType<ListenAddress | undefined> = {
 
 export function listOf<T>(type: FlagType<T>): FlagType<T[]> {
   return {
-    placeholder: `${type.placeholder.slice(0, -1)},...>`,
+    placeholder: "<list>",
+    choices: type.choices,
     parse: (value, previous) => [
       ...((previous ?? []) as T[]),
       ...items(value).map((item) => type.parse(item, undefined)),
@@ -94,7 +97,7 @@ export function listOf<T>(type: FlagType<T>): FlagType<T[]> {
 
 export function featureGates<Name extends string>(names: readonly Name[]): FlagType<Record<Name, boolean>> {
   return {
-    placeholder: "<Name=true|false,...>",
+    placeholder: "<list>",
     parse(value, previous) {
       const gates = { ...(previous as Record<Name, boolean>) };
       for (const item of items(value)) {
@@ -113,11 +116,18 @@ function items(list: string): string[] {
 
 /** A command that reports a mistake in one line, whatever the user's text holds. */
 export function newCommand(name: string): Command {
-  return new Command(name).configureOutput({ outputError: (message, write) => write(`${oneLine(message)}\n`) });
+  return new Command(name)
+    .configureHelp({ optionDescription: (option) => option.description, minWidthToWrap: 30 })
+    .configureOutput({ outputError: (message, write) => write(`${oneLine(message)}\n`) });
 }
 
 export function oneLine(message: string): string {
   return message.trim().replaceAll(/\p{Cc}+/gu, " ");
+}
+
+export function describeFlag({ help, type, aliases }: Flag<unknown>): string {
+  const choices = type.choices ? ` Values: ${type.choices.join(", ")}.` : "";
+  return `${help}${choices}${aliases ? ` Also spelt ${aliases.join(" or ")}.` : ""}`;
 }
 
 /** Adds the flags to the command. The result fills as the command parses; of several spellings, the last one wins. */
@@ -126,11 +136,9 @@ export function addFlags<F extends Flags>(command: Command, flags: F): { values:
   const given = new Set<keyof F>();
   for (const [key, flag] of Object.entries(flags)) {
     values[key] = flag.type.parse(flag.default, undefined);
-    const help = flag.default === "" ? flag.help : `${flag.help} (default: ${flag.default})`;
+    const help = flag.default === "" ? describeFlag(flag) : `${describeFlag(flag)} Default: ${flag.default}`;
     for (const name of [flag.name, ...(flag.aliases ?? [])]) {
       const option = new Option(`${name} ${flag.type.placeholder}`, help).hideHelp(name !== flag.name);
-      // commander takes a placeholder that ends in dots for a flag with many arguments.
-      option.variadic = false;
       if (flag.type === boolean) option.preset("true");
       option.argParser((value) => {
         // commander would take the next flag for the value of this one.
