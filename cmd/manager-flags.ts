@@ -124,12 +124,6 @@ export const managerFlags = {
     default: "false",
     help: "The same as --webhook-port=0.",
   },
-  tlsMinVersion: {
-    name: "--tls-min-version",
-    type: oneOf(["VersionTLS12", "VersionTLS13"]),
-    default: "VersionTLS12",
-    help: "The oldest TLS version that the manager uses, as a server and as a client.",
-  },
 } as const satisfies Flags;
 
 /** Flags of CAPH and Cluster API that mean nothing here. They are accepted so that an existing Deployment starts. */
@@ -144,6 +138,7 @@ export const ignoredFlags = [
   "--pre-provision-command <file>",
   "--rate-limit <duration>",
   "--tls-cipher-suites <list>",
+  "--tls-min-version <version>",
 ];
 
 export interface ManagerOptions extends FlagValues<typeof managerFlags> {

@@ -1,4 +1,3 @@
-import tls from "node:tls";
 import type { Command } from "commander";
 import { newCommand } from "./flags.ts";
 import { addManagerFlags } from "./manager-flags.ts";
@@ -10,7 +9,6 @@ const readOptions = addManagerFlags(managerCommand, process.env);
 
 managerCommand.action(async () => {
   const options = readOptions();
-  if (options.tlsMinVersion === "VersionTLS13") tls.DEFAULT_MIN_VERSION = "TLSv1.3";
   const { runManager } = await import("./manager-process.ts");
   await runManager(options);
 });

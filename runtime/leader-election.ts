@@ -61,8 +61,8 @@ export class LeaderElection {
   /** When the last successful renewal was begun. */
   #renewed: { at: number; wallTime: number } | undefined;
   #ended = false;
-  /** The other holder's record, and since when it has looked like this. The other's clock is never trusted. */
-  #rival: { record: string; freeAt: number } | undefined;
+  /** When another's Lease lapses if it stays at this version. The other's clock is never trusted. */
+  #rival: { version: string; freeAt: number } | undefined;
 
   constructor(options: LeaderElectionOptions) {
     this.#options = options;
@@ -155,12 +155,12 @@ export class LeaderElection {
     const now = this.#clock.now();
     // The holder of a deleted Lease does not know yet, and still acts.
     if (!lease) return now >= (this.#rival?.freeAt ?? now);
-    const { holderIdentity, renewTime, leaseDurationSeconds } = lease.spec ?? {};
+    const { holderIdentity, leaseDurationSeconds } = lease.spec ?? {};
     if (!holderIdentity || holderIdentity === this.#identity) return true;
-    const record = `${holderIdentity} ${renewTime}`;
-    if (record !== this.#rival?.record) {
+    const version = lease.metadata.resourceVersion ?? "";
+    if (version !== this.#rival?.version) {
       const durationMs = leaseDurationSeconds ? leaseDurationSeconds * 1000 : this.#options.leaseDurationMs;
-      this.#rival = { record, freeAt: now + durationMs };
+      this.#rival = { version, freeAt: now + durationMs };
     }
     return now >= this.#rival.freeAt;
   }

@@ -44,7 +44,7 @@ test("a late reply does not bring back a deleted object", async () => {
 test("a reply that the watch never repeats goes with a new list, or in time", async () => {
   const clock = new ManualClock();
   const cache = new ObjectCache(clock, {});
-  for (const wait of [() => cache.forgetWrites(), () => clock.advance(300_000)]) {
+  for (const wait of [async () => cache.forgetWrites(), () => clock.advance(300_000)]) {
     await cache.track("a", Promise.resolve(at(1)));
     expect(cache.visible.size).toBe(1);
     await wait();

@@ -196,20 +196,31 @@ test("migration rewrites every object before it drops the old stored version, an
   for (const plural of plurals) await define(plural, "v1");
   await Promise.all(plurals.map((plural) => eventually(() => kube.create(resourceOf(plural), { metadata }))));
   for (const plural of plurals) await define(plural, "v2");
-  const storedAs = async (plural) => {
+  const storedAs = async (plural, name = "a") => {
     const range = { key: btoa("/"), range_end: btoa("0"), keys_only: true };
     const read = async (body) =>
       (await (await fetch(`${server.etcd.url}/v3/kv/range`, { method: "POST", body: JSON.stringify(body) })).json())
         .kvs;
-    const { key } = (await read(range)).find((entry) => atob(entry.key).endsWith(`/${plural}/default/a`));
+    const { key } = (await read(range)).find((entry) => atob(entry.key).endsWith(`/${plural}/default/${name}`));
     return JSON.parse(atob((await read({ key }))[0].value)).apiVersion;
   };
   expect(await storedAs("plains")).toBe("example.com/v1");
+  // The API server takes a moment to act on a changed CRD.
+  await eventually(async () => {
+    await kube.apply(resourceOf("leavings"), {
+      metadata: { ...metadata, name: "probe", labels: { try: randomUUID() } },
+    });
+    expect(await storedAs("leavings", "probe")).toBe("example.com/v2");
+  });
 
   const crdNames = [...plurals, "absent"].map((plural) => `${plural}.example.com`);
   await migrateStorage({ kube, clock, logger, crdNames, skipAnnotation: "leave" }, AbortSignal.timeout(60_000));
 
-  expect(await Promise.all(plurals.map(storedAs))).toEqual(["example.com/v2", "example.com/v2", "example.com/v1"]);
+  expect(await Promise.all(plurals.map((plural) => storedAs(plural)))).toEqual([
+    "example.com/v2",
+    "example.com/v2",
+    "example.com/v1",
+  ]);
   const after = await Promise.all(plurals.map((plural) => kube.get(crds, { name: `${plural}.example.com` })));
   expect(after.map((crd) => crd.status.storedVersions)).toEqual([["v2"], ["v2"], ["v1", "v2"]]);
 });
