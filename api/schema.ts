@@ -26,6 +26,13 @@ export interface JsonSchema {
   "x-kubernetes-list-map-keys"?: string[];
 }
 
+/** A JSON Schema that also carries the static type of its values. */
+export type Schema<Value> = TUnsafe<Value> & JsonSchema;
+
+export function typed<Value>(schema: object): Schema<Value> {
+  return Type.Unsafe<Value>(schema) as Schema<Value>;
+}
+
 export const optional = Type.Optional;
 
 /** A field with a default is present in the static type, yet a manifest may leave it out. */
@@ -33,43 +40,43 @@ export function object<P extends TProperties>(
   description: string,
   properties: P,
   options: JsonSchema = {},
-): TUnsafe<Static<TObject<P>>> {
+): Schema<Static<TObject<P>>> {
   const required = Object.entries(properties)
     .filter(([, schema]) => !Type.IsOptional(schema) && !("default" in schema))
     .map(([name]) => name);
-  return Type.Unsafe({ type: "object", description, properties, ...(required.length > 0 && { required }), ...options });
+  return typed({ type: "object", description, properties, ...(required.length > 0 && { required }), ...options });
 }
 
-export function text(description: string, options: JsonSchema = {}): TUnsafe<string> {
-  return Type.Unsafe({ type: "string", description, ...options });
+export function text(description: string, options: JsonSchema = {}): Schema<string> {
+  return typed({ type: "string", description, ...options });
 }
 
-export function flag(description: string, options: JsonSchema = {}): TUnsafe<boolean> {
-  return Type.Unsafe({ type: "boolean", description, ...options });
+export function flag(description: string, options: JsonSchema = {}): Schema<boolean> {
+  return typed({ type: "boolean", description, ...options });
 }
 
-export function integer(description: string, options: JsonSchema = {}): TUnsafe<number> {
-  return Type.Unsafe({ type: "integer", description, ...options });
+export function integer(description: string, options: JsonSchema = {}): Schema<number> {
+  return typed({ type: "integer", description, ...options });
 }
 
-export function int32(description: string, options: JsonSchema = {}): TUnsafe<number> {
+export function int32(description: string, options: JsonSchema = {}): Schema<number> {
   return integer(description, { format: "int32", ...options });
 }
 
-export function int64(description: string, options: JsonSchema = {}): TUnsafe<number> {
+export function int64(description: string, options: JsonSchema = {}): Schema<number> {
   return integer(description, { format: "int64", ...options });
 }
 
 /** An ID that a user writes. Above the maximum, JSON.parse would round it to another resource's ID. */
-export function resourceID(description: string): TUnsafe<number> {
+export function resourceID(description: string): Schema<number> {
   return int64(description, { minimum: 1, maximum: Number.MAX_SAFE_INTEGER });
 }
 
-export function port(description: string, options: JsonSchema = {}): TUnsafe<number> {
+export function port(description: string, options: JsonSchema = {}): Schema<number> {
   return integer(description, { minimum: 1, maximum: 65535, ...options });
 }
 
-export function timestamp(description: string, options: JsonSchema = {}): TUnsafe<string> {
+export function timestamp(description: string, options: JsonSchema = {}): Schema<string> {
   return text(description, { format: "date-time", ...options });
 }
 
@@ -77,21 +84,21 @@ export function choice<const Value extends string>(
   description: string,
   values: readonly Value[],
   options: JsonSchema = {},
-): TUnsafe<Value> {
-  return Type.Unsafe({ type: "string", description, enum: values, ...options });
+): Schema<Value> {
+  return typed({ type: "string", description, enum: values, ...options });
 }
 
-export function intOrString<Value = number | string>(description: string, options: JsonSchema = {}): TUnsafe<Value> {
+export function intOrString<Value = number | string>(description: string, options: JsonSchema = {}): Schema<Value> {
   const anyOf = [{ type: "integer" }, { type: "string" }];
-  return Type.Unsafe({ description, anyOf, "x-kubernetes-int-or-string": true, ...options });
+  return typed({ description, anyOf, "x-kubernetes-int-or-string": true, ...options });
 }
 
 export function list<Item extends TSchema>(
   description: string,
   items: Item,
   options: JsonSchema = {},
-): TUnsafe<Static<Item>[]> {
-  return Type.Unsafe({ type: "array", description, items, "x-kubernetes-list-type": "atomic", ...options });
+): Schema<Static<Item>[]> {
+  return typed({ type: "array", description, items, "x-kubernetes-list-type": "atomic", ...options });
 }
 
 /** Options for a list whose items server-side apply merges by one required field. */
@@ -99,10 +106,10 @@ export function keyedBy(key: string): JsonSchema {
   return { "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key] };
 }
 
-export function map<Value extends TSchema>(description: string, values: Value): TUnsafe<Record<string, Static<Value>>> {
-  return Type.Unsafe({ type: "object", description, additionalProperties: values });
+export function map<Value extends TSchema>(description: string, values: Value): Schema<Record<string, Static<Value>>> {
+  return typed({ type: "object", description, additionalProperties: values });
 }
 
-export function textMap(description: string): TUnsafe<Record<string, string>> {
+export function textMap(description: string): Schema<Record<string, string>> {
   return map(description, text("A value."));
 }

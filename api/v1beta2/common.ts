@@ -1,20 +1,20 @@
-import Type, { type Static, type TSchema, type TUnsafe } from "typebox";
+import type { Static, TSchema } from "typebox";
 import { choice, flag, int64, intOrString, keyedBy, list, map, object, optional } from "../schema.ts";
-import { resourceID, text, textMap, timestamp } from "../schema.ts";
+import { resourceID, type Schema, text, textMap, timestamp, typed } from "../schema.ts";
 
 export interface ResourceRef {
   id?: number;
   name?: string;
 }
 
-export function resourceRef(description: string): TUnsafe<ResourceRef> {
+export function resourceRef(description: string): Schema<ResourceRef> {
   return object(`${description} Set exactly one of id and name.`, {
     id: optional(resourceID("Its ID in the Hetzner project.")),
     name: optional(text("Its name in the Hetzner project.", { minLength: 1, maxLength: 256 })),
   });
 }
 
-export function clusterID(description: string): TUnsafe<string> {
+export function clusterID(description: string): Schema<string> {
   return text(description, { pattern: "^[a-z0-9]{16,32}$" });
 }
 
@@ -52,9 +52,9 @@ export interface Template<Spec> {
   spec: Spec;
 }
 
-export function template<Spec extends TSchema>(spec: Spec): TUnsafe<Template<Static<Spec>>> {
+export function template<Spec extends TSchema>(spec: Spec): Schema<Template<Static<Spec>>> {
   const fields = { metadata: optional(templateMetadata), spec };
-  return Type.Unsafe(object("What each object made from the template looks like.", fields));
+  return typed(object("What each object made from the template looks like.", fields));
 }
 
 const condition = object("One aspect of the object's state.", {

@@ -1,0 +1,23 @@
+import { type Finding, quote, refuse, under } from "../finding.ts";
+import type { HetznerMachinePoolSpec } from "../v1beta2/index.ts";
+import { checkMachine } from "./machine.ts";
+import type { RuleContext } from "./shared.ts";
+
+export function* checkMachinePool(spec: HetznerMachinePoolSpec, { isTemplate }: RuleContext): Generator<Finding> {
+  const { providerID, ...machine } = spec.template.spec;
+  if (providerID) yield refuse("template.spec.providerID", "would point every machine at the same server", "Remove it");
+  if (isTemplate && spec.providerIDList?.length) {
+    yield refuse("providerIDList", "would give every pool the same servers", "Remove it");
+  }
+  yield* under("template.spec", checkMachine(machine, { isTemplate: true }));
+
+  for (const field of ["maxSurge", "maxUnavailable"] as const) {
+    const value = spec.strategy[field];
+    if (typeof value === "number" ? value >= 0 : /^(100|[1-9]?\d)%$/.test(value)) continue;
+    const fix = 'Write a whole number of 0 or more without quotes, or a percentage up to "100%"';
+    yield refuse(`strategy.${field}`, `${quote(value)} is not a count or percentage`, fix);
+  }
+  if ([spec.strategy.maxSurge, spec.strategy.maxUnavailable].every((value) => value === 0 || value === "0%")) {
+    yield refuse("strategy.maxSurge", "is 0 like maxUnavailable, so no server could be replaced", "Raise one of them");
+  }
+}

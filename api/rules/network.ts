@@ -1,0 +1,50 @@
+import { type Finding, quote, refuse, under, warn } from "../finding.ts";
+import type { NetworkSpec } from "../v1beta2/index.ts";
+import { contains, parseCidr } from "./cidr.ts";
+import { checkRef } from "./shared.ts";
+
+const PRIVATE_RANGES = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
+
+export function* checkNetwork(network: NetworkSpec | undefined): Generator<Finding> {
+  if (!network) return;
+  yield* under("existing", checkRef(network.existing));
+  if (network.createSubnet && !network.existing) {
+    yield warn(
+      "createSubnet",
+      "has no effect, as a created network always gets its subnet",
+      "Set existing, or remove it",
+    );
+  }
+  if (!network.enabled) {
+    if (network.existing) yield refuse("existing", "names a network while enabled is false", "Set enabled to true");
+    return;
+  }
+  yield* under("subnetCidrBlock", checkRange(network.subnetCidrBlock, 30));
+  if (network.existing) return;
+  yield* under("cidrBlock", checkRange(network.cidrBlock, 24));
+
+  const [range, subnet] = [parseCidr(network.cidrBlock), parseCidr(network.subnetCidrBlock)];
+  if (range && subnet && !contains(range, subnet)) {
+    const message = `${quote(network.subnetCidrBlock)} is not inside cidrBlock ${quote(network.cidrBlock)}`;
+    yield refuse("subnetCidrBlock", message, "Set it to a part of cidrBlock: its default does not follow that field");
+  }
+}
+
+function* checkRange(text: string, longestPrefix: number): Generator<Finding> {
+  const cidr = parseCidr(text);
+  if (cidr?.address.kind() !== "ipv4") {
+    yield refuse("", `${quote(text)} is not an IPv4 CIDR`, "Write an address and a prefix length, such as 10.0.0.0/16");
+    return;
+  }
+  if (cidr.hasHostBits) yield warn("", `${quote(text)} has host bits set`, `Write ${cidr.network}`);
+  if (cidr.bits > longestPrefix) {
+    yield warn("", `${quote(text)} is smaller than Hetzner allows`, `Use /${longestPrefix} or a larger range`);
+  }
+  if (!PRIVATE_RANGES.some((range) => contains(parseCidr(range), cidr))) {
+    yield warn(
+      "",
+      `${quote(text)} is not a private range, which Hetzner demands`,
+      `Stay within ${PRIVATE_RANGES.join(", ")}`,
+    );
+  }
+}
