@@ -15,6 +15,7 @@ import { LeaderElection } from "../runtime/leader-election.ts";
 import { runAsLeader } from "../runtime/leadership.ts";
 import { migrateStorage } from "../runtime/storage-migration.ts";
 import type { ManagerOptions } from "./manager-flags.ts";
+import { startWebhooks } from "./manager-webhooks.ts";
 import { type Servers, startProcessServers } from "./process-servers.ts";
 import { version } from "./version.ts";
 
@@ -109,6 +110,9 @@ async function startServers(
     { ...dependencies, checks: { healthz: { webhook }, readyz: { webhook } } },
     servers,
   );
+  if (!wanted) return;
+  servers.webhook = await startWebhooks(options, dependencies.logger, dependencies.registry);
+  dependencies.logger.info({ host: options.webhookHost, port: servers.webhook.port }, "Serving webhooks");
 }
 
 async function lead(

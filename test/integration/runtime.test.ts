@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { get } from "node:https";
+import { get, request } from "node:https";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseManagerOptions } from "../../cmd/manager-flags.ts";
@@ -17,8 +17,10 @@ import {
 import { leases } from "../../runtime/leader-election.ts";
 import { migrateStorage } from "../../runtime/storage-migration.ts";
 import { startApiServer } from "../support/api-server.ts";
+import { createAuthority, issueCertificate, writeKeyPair } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { kubeconfigText, writeKubeconfig } from "../support/kubeconfig.ts";
+import { freePort } from "../support/ports.ts";
 import { run, startProcess } from "../support/process.ts";
 import { startTcpProxy } from "../support/tcp-proxy.ts";
 
@@ -312,6 +314,26 @@ describe("manager", () => {
     const reviews = async () =>
       /^rest_client_requests_total\{code="201",method="POST".* (\d+)$/m.exec((await scrape(server.token)).body)[1];
     await eventually(async () => expect(await reviews()).toBe(await reviews()));
+  });
+
+  test("webhooks are served and counted while the API server cannot be reached", async () => {
+    const [authority, port, proxy] = [await createAuthority(), await freePort(), await newProxy()];
+    proxy.block();
+    const { fetchFrom } = await manager(
+      "default",
+      `--kubeconfig=${writeKubeconfig({ ...server, url: proxy.url })}`,
+      `--webhook-cert-dir=${writeKeyPair(await issueCertificate(authority))}`,
+      `--webhook-port=${port}`,
+      "--webhook-bind-addr=127.0.0.1",
+    );
+    const options = { method: "POST", ca: authority.cert, headers: { "content-type": "application/json" } };
+    await new Promise((resolve, reject) =>
+      request(`https://127.0.0.1:${port}/convert`, options, resolve).on("error", reject).end("{"),
+    );
+
+    expect((await fetchFrom("health", "/readyz")).status).toBe(200);
+    const counted = 'controller_runtime_webhook_requests_total{webhook="/convert",code="400"} 1';
+    await eventually(async () => expect(await (await fetchFrom("metrics", "/metrics")).text()).toContain(counted));
   });
 
   test("the profiler serves CPU and allocation profiles", async () => {
