@@ -37,6 +37,8 @@ async function startClusterApiManager(api: ApiServer, label: string, webhook: We
     `--webhook-port=${webhook.port}`,
     `--webhook-cert-dir=${webhook.certDir}`,
     `--health-addr=${health}`,
+    // Otherwise each step of a control plane takes at least 5 s.
+    "--feature-gates=ReconcilerRateLimiting=false",
     "--diagnostics-address=0",
     "--leader-elect=false",
     "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
