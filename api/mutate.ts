@@ -74,13 +74,15 @@ function keepField(object: JsonObject, old: JsonObject, path: Path): void {
  */
 function disown(object: JsonObject, path: Path): void {
   const entries = listAt(object, MANAGED_FIELDS).filter(isJsonObject);
-  const owners = entries.filter((entry) => takeAt(entry, ["fieldsV1", ...path.map((key) => `f:${key}`)]));
-  if (owners.length > 0)
-    setAt(
-      object,
-      MANAGED_FIELDS,
-      entries.filter((entry) => entry.fieldsV1),
-    );
+  const field = ["fieldsV1", ...path.map((key) => `f:${key}`)];
+  const owners = entries.filter((entry) => takeAt(entry, field));
+  if (owners.length === 0) return;
+  // The API server spells {".": {}} as {}, and would count respelling it as a change.
+  for (const parent of owners.map((entry) => objectAt(entry, field.slice(0, -1)))) {
+    if (Object.keys(parent).length === 1) delete parent["."];
+  }
+  const remaining = entries.filter((entry) => entry.fieldsV1);
+  setAt(object, MANAGED_FIELDS, remaining);
 }
 
 function isState(annotation: string): boolean {

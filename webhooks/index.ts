@@ -1,1 +1,1 @@
-export { startWebhookServer, type WebhookLogger, type WebhookServer, type WebhookServerOptions } from "./server.ts";
+export { startWebhookServer, type WebhookServer, type WebhookServerOptions } from "./server.ts";
