@@ -40,5 +40,5 @@ function liveDisplay(output: NodeJS.WriteStream): Display {
 }
 
 export function createDisplay(output: NodeJS.WriteStream): Display {
-  return output.isTTY && process.env.TERM !== "dumb" ? liveDisplay(output) : plainDisplay(output);
+  return output.isTTY && output.rows > 0 && process.env.TERM !== "dumb" ? liveDisplay(output) : plainDisplay(output);
 }
