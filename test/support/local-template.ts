@@ -61,7 +61,7 @@ export async function withExternalEtcd(manifests: readonly Manifest[]): Promise<
     }
     if (object.kind !== "Cluster") return [object];
     const { name, namespace } = object.metadata;
-    const labels = { [CLUSTER_NAME_LABEL]: name };
+    const labels = { [CLUSTER_NAME_LABEL]: name, "clusterctl.cluster.x-k8s.io/move": "" };
     return [
       secretManifest({ name: `${name}-etcd`, namespace, labels }, { "tls.crt": cert }),
       secretManifest({ name: `${name}-apiserver-etcd-client`, namespace, labels }, { "tls.crt": cert, "tls.key": key }),
