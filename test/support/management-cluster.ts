@@ -18,7 +18,7 @@ export interface ManagementClusterOptions {
   simulator: Endpoints;
   /** How many caphz managers start. Default 1. */
   replicas?: number;
-  /** More flags for them. */
+  /** More flags for them, and for those that start later. */
   flags?: readonly string[];
   onProgress?: (doing: string) => void;
 }
@@ -86,7 +86,7 @@ async function nudge(kube: KubeClient): Promise<void> {
 
 /** What `clusterctl init` installs, with each Deployment run as a process under its own ServiceAccount. */
 export function startManagementCluster(options: ManagementClusterOptions): Promise<ManagementCluster> {
-  const { simulator, replicas = 1, flags, onProgress } = options;
+  const { simulator, replicas = 1, flags = [], onProgress } = options;
   return assemble(async (cleanup) => {
     onProgress?.("etcd and kube-apiserver");
     const api = await cleanup.own(startApiServer());
@@ -101,11 +101,12 @@ export function startManagementCluster(options: ManagementClusterOptions): Promi
       return webhook;
     };
     const identity = await providerIdentity(api, providerLabel);
-    const caphz = await cleanup.own(openReplicas(identity, await served(providerLabel), simulator));
+    const deployment = { ...identity, args: [...identity.args, ...flags] };
+    const caphz = await cleanup.own(openReplicas(deployment, await served(providerLabel), simulator));
     await startKubeControllers(api, cleanup);
     const starts = await Promise.allSettled([
       ...clusterApiProviders.map(async ({ label }) => startClusterApiManager(api, label, await served(label), cleanup)),
-      ...Array.from({ length: replicas }, () => caphz.start(flags)),
+      ...Array.from({ length: replicas }, () => caphz.start()),
     ]);
     for (const start of starts) if (start.status === "rejected") throw start.reason;
     await cleanup.own(repeat(4000, () => nudge(api.kube)));
