@@ -27,3 +27,9 @@ export function serverIDIn(providerID: string | undefined): number | undefined {
   const id = Number(/^hcloud:\/\/([1-9]\d*)$/.exec(providerID ?? "")?.[1]);
   return Number.isSafeInteger(id) ? id : undefined;
 }
+
+/** The number in a dedicated server's provider ID, in either spelling. */
+export function robotNumberIn(providerID: string | undefined): number | undefined {
+  const number = Number(/^(?:hrobot:\/\/|hcloud:\/\/bm-)([1-9]\d*)$/.exec(providerID ?? "")?.[1]);
+  return Number.isSafeInteger(number) ? number : undefined;
+}

@@ -1,3 +1,4 @@
+import type { Allowance } from "./allowance.ts";
 import type { Clock } from "./clock.ts";
 import { HetznerError } from "./errors.ts";
 
@@ -12,6 +13,8 @@ export interface Caller {
   signal: AbortSignal;
   /** Waits for the budget however long it takes. Reconcilers do not, as each would hold up a worker. */
   patient?: boolean;
+  /** Each request is also charged to this. */
+  allowance?: Allowance | undefined;
 }
 
 /** What a reply said about the project's bucket. */
@@ -91,6 +94,7 @@ export class Budget {
   acquire(caller: Caller): Promise<void> {
     return new Promise((resolve, reject) => {
       caller.signal.throwIfAborted();
+      caller.allowance?.spend(caller.patient);
       const leave = (): void => {
         this.#waiters.delete(waiter);
         caller.signal.removeEventListener("abort", abort);

@@ -218,3 +218,14 @@ export interface Action {
   readonly status: string;
   readonly error: { readonly code: string; readonly message: string } | null;
 }
+
+/** A dedicated server, from the Robot webservice. */
+export interface RobotServer {
+  readonly server_number: number;
+  readonly server_name: string;
+  readonly server_ip: string | null;
+  /** The prefix of a /64, without its length. */
+  readonly server_ipv6_net: string | null;
+  readonly product: string;
+  readonly dc: string;
+}
