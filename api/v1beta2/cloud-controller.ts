@@ -1,5 +1,6 @@
 import type { Static } from "typebox";
 import { choice, flag, object, optional } from "../schema.ts";
+import { serviceController } from "./cloud-controller-service.ts";
 
 const enabled = optional(flag("Turns the controller on. Off when absent."));
 
@@ -16,7 +17,7 @@ export const cloudController = object(
       }),
     ),
     nodeLifecycle: optional(object("Taints Nodes of stopped servers and deletes those of deleted ones.", { enabled })),
-    service: optional(object("Gives each Service of type LoadBalancer a Hetzner load balancer.", { enabled })),
+    service: optional(serviceController),
     route: optional(object("Routes each Node's Pod range through the private network.", { enabled })),
     nodeIPAM: optional(object("Gives each Node a Pod range.", { enabled })),
     csrApproval: optional(

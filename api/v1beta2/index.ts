@@ -1,5 +1,6 @@
 /** The types of the storage version. Importing this module loads no schema. */
 export type * from "../object.ts";
+export type * from "./cloud-controller-service.ts";
 export type * from "./cloud-controller.ts";
 export type * from "./cluster.ts";
 export type * from "./common.ts";

@@ -566,6 +566,103 @@ spec:
                         enabled:
                           type: boolean
                           description: Turns the controller on. Off when absent.
+                        defaults:
+                          type: object
+                          description: What applies to a Service that lacks the matching annotation.
+                          properties:
+                            type:
+                              type: string
+                              description: Load balancer type. lb11 when absent.
+                              minLength: 1
+                              maxLength: 63
+                            location:
+                              type: string
+                              description: Location of new load balancers. That of most Nodes when absent.
+                              minLength: 1
+                              maxLength: 63
+                            networkZone:
+                              type: string
+                              description: Network zone of new load balancers. location takes precedence.
+                              minLength: 1
+                              maxLength: 63
+                            algorithm:
+                              type: string
+                              description: How connections are spread.
+                              enum:
+                                - round_robin
+                                - least_connections
+                            disableIPv6:
+                              type: boolean
+                              description: Leaves the IPv6 address out of the Service's status.
+                            disablePrivateIngress:
+                              type: boolean
+                              description: Leaves the private address out of the Service's status.
+                            disablePublicNetwork:
+                              type: boolean
+                              description: Turns the public interface off.
+                            usePrivateIP:
+                              type: boolean
+                              description: Reaches Nodes through the private network. When absent, only where that is needed.
+                            privateSubnetIPRange:
+                              type: string
+                              description: The subnet that load balancers join, such as 10.0.4.0/24.
+                              pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$
+                            usesProxyProtocol:
+                              type: boolean
+                              description: Sends the PROXY protocol to the Nodes.
+                            healthCheck:
+                              type: object
+                              description: How Nodes are probed.
+                              properties:
+                                intervalSeconds:
+                                  type: integer
+                                  description: Time between probes.
+                                  minimum: 3
+                                  maximum: 60
+                                timeoutSeconds:
+                                  type: integer
+                                  description: Time that one probe may take.
+                                  minimum: 1
+                                  maximum: 60
+                                retries:
+                                  type: integer
+                                  description: Failed probes before a Node is unhealthy.
+                                  minimum: 1
+                                  maximum: 5
+                        allowedLoadBalancerNames:
+                          type: array
+                          description: Existing load balancers that a Service may use by naming them. They are never deleted.
+                          items:
+                            type: string
+                            description: The name of a load balancer.
+                            minLength: 1
+                            maxLength: 128
+                          x-kubernetes-list-type: atomic
+                          maxItems: 100
+                        allowedCertificates:
+                          type: array
+                          description: Existing certificates that Services may use.
+                          items:
+                            type: object
+                            description: A certificate. Set exactly one of id and name.
+                            properties:
+                              id:
+                                type: integer
+                                description: Its ID in the Hetzner project.
+                                format: int64
+                                minimum: 1
+                                maximum: 9007199254740991
+                              name:
+                                type: string
+                                description: Its name in the Hetzner project.
+                                minLength: 1
+                                maxLength: 256
+                          x-kubernetes-list-type: atomic
+                          maxItems: 100
+                        maxLoadBalancers:
+                          type: integer
+                          description: The most load balancers that the cluster's Services may create. 20 when absent.
+                          minimum: 0
                     route:
                       type: object
                       description: Routes each Node's Pod range through the private network.
@@ -1345,6 +1442,103 @@ spec:
                         enabled:
                           type: boolean
                           description: Turns the controller on. Off when absent.
+                        defaults:
+                          type: object
+                          description: What applies to a Service that lacks the matching annotation.
+                          properties:
+                            type:
+                              type: string
+                              description: Load balancer type. lb11 when absent.
+                              minLength: 1
+                              maxLength: 63
+                            location:
+                              type: string
+                              description: Location of new load balancers. That of most Nodes when absent.
+                              minLength: 1
+                              maxLength: 63
+                            networkZone:
+                              type: string
+                              description: Network zone of new load balancers. location takes precedence.
+                              minLength: 1
+                              maxLength: 63
+                            algorithm:
+                              type: string
+                              description: How connections are spread.
+                              enum:
+                                - round_robin
+                                - least_connections
+                            disableIPv6:
+                              type: boolean
+                              description: Leaves the IPv6 address out of the Service's status.
+                            disablePrivateIngress:
+                              type: boolean
+                              description: Leaves the private address out of the Service's status.
+                            disablePublicNetwork:
+                              type: boolean
+                              description: Turns the public interface off.
+                            usePrivateIP:
+                              type: boolean
+                              description: Reaches Nodes through the private network. When absent, only where that is needed.
+                            privateSubnetIPRange:
+                              type: string
+                              description: The subnet that load balancers join, such as 10.0.4.0/24.
+                              pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$
+                            usesProxyProtocol:
+                              type: boolean
+                              description: Sends the PROXY protocol to the Nodes.
+                            healthCheck:
+                              type: object
+                              description: How Nodes are probed.
+                              properties:
+                                intervalSeconds:
+                                  type: integer
+                                  description: Time between probes.
+                                  minimum: 3
+                                  maximum: 60
+                                timeoutSeconds:
+                                  type: integer
+                                  description: Time that one probe may take.
+                                  minimum: 1
+                                  maximum: 60
+                                retries:
+                                  type: integer
+                                  description: Failed probes before a Node is unhealthy.
+                                  minimum: 1
+                                  maximum: 5
+                        allowedLoadBalancerNames:
+                          type: array
+                          description: Existing load balancers that a Service may use by naming them. They are never deleted.
+                          items:
+                            type: string
+                            description: The name of a load balancer.
+                            minLength: 1
+                            maxLength: 128
+                          x-kubernetes-list-type: atomic
+                          maxItems: 100
+                        allowedCertificates:
+                          type: array
+                          description: Existing certificates that Services may use.
+                          items:
+                            type: object
+                            description: A certificate. Set exactly one of id and name.
+                            properties:
+                              id:
+                                type: integer
+                                description: Its ID in the Hetzner project.
+                                format: int64
+                                minimum: 1
+                                maximum: 9007199254740991
+                              name:
+                                type: string
+                                description: Its name in the Hetzner project.
+                                minLength: 1
+                                maxLength: 256
+                          x-kubernetes-list-type: atomic
+                          maxItems: 100
+                        maxLoadBalancers:
+                          type: integer
+                          description: The most load balancers that the cluster's Services may create. 20 when absent.
+                          minimum: 0
                     route:
                       type: object
                       description: Routes each Node's Pod range through the private network.
