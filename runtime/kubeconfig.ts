@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { parse } from "yaml";
 import { bearer, type Connection, type Credentials } from "./connection.ts";
 
@@ -36,21 +37,42 @@ export function parseUntrustedKubeconfig(source: string): Connection {
 }
 
 export function currentContext(source: string): KubeconfigContext {
-  const config = fieldsOf(parseYaml(source));
+  return contextIn([{ source }]);
+}
+
+/** Merges files as kubectl does: the first one that defines a name, or the current context, wins. */
+export function contextIn(
+  files: readonly { source: string; directory?: string }[],
+  wanted?: string,
+): KubeconfigContext {
+  const configs = files.map(({ source, directory }) => ({ config: fieldsOf(parseYaml(source)), directory }));
   const named = (kind: string, name: string | undefined): Fields => {
-    const list = config[`${kind}s`];
-    const entries = Array.isArray(list) ? list.map(fieldsOf) : [];
-    const entry = name ? entries.find((each) => each.name === name) : entries.length === 1 && entries[0];
-    if (!entry) throw new KubeconfigError(`The kubeconfig has no ${kind} for its current-context.`);
-    return fieldsOf(entry[kind]);
+    const entries = configs.flatMap(({ config, directory }) => {
+      const list = config[`${kind}s`];
+      return Array.isArray(list) ? list.map((item) => ({ fields: fieldsOf(item), directory })) : [];
+    });
+    const entry = name ? entries.find((each) => each.fields.name === name) : entries.length === 1 && entries[0];
+    const subject = wanted ? `--context ${JSON.stringify(wanted)}` : "its current-context";
+    if (!entry) throw new KubeconfigError(`The kubeconfig has no ${kind} for ${subject}.`);
+    return withAbsolutePaths(fieldsOf(entry.fields[kind]), entry.directory);
   };
-  const context = named("context", textOf(config, "current-context"));
+  const current = configs.map(({ config }) => textOf(config, "current-context")).find(Boolean);
+  const context = named("context", wanted ?? current);
   const userName = textOf(context, "user");
   return {
     cluster: named("cluster", textOf(context, "cluster")),
     user: userName ? named("user", userName) : {},
     namespace: textOf(context, "namespace"),
   };
+}
+
+function withAbsolutePaths(fields: Fields, directory: string | undefined): Fields {
+  if (directory === undefined) return fields;
+  const paths = ["certificate-authority", "client-certificate", "client-key", "tokenFile"].flatMap((name) => {
+    const file = textOf(fields, name);
+    return file ? [[name, resolve(directory, file)]] : [];
+  });
+  return { ...fields, ...Object.fromEntries(paths) };
 }
 
 export function serverOf({ cluster }: KubeconfigContext, schemes: string[]): string {

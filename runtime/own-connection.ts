@@ -3,10 +3,10 @@ import { readFile } from "node:fs/promises";
 import type { RequestOptions } from "node:https";
 import { isIPv6 } from "node:net";
 import { homedir } from "node:os";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { bearer, type Connection, type Credentials } from "./connection.ts";
 import {
-  currentContext,
+  contextIn,
   type Fields,
   inlineCredentials,
   type KubeconfigContext,
@@ -20,13 +20,19 @@ const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount";
 const rereadMs = 60_000;
 
 /** Finds this process's own API server: the given kubeconfig, `KUBECONFIG`, the Pod's service account, `~/.kube/config`. */
-export async function loadConnection(kubeconfig?: string, env: NodeJS.ProcessEnv = process.env): Promise<Connection> {
+export async function loadConnection(
+  kubeconfig?: string,
+  env: NodeJS.ProcessEnv = process.env,
+  contextName?: string,
+): Promise<Connection> {
   const listed = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  const path = kubeconfig || (listed.find((file) => existsSync(file)) ?? listed[0]);
-  if (path) return fromFile(path);
-  if (env.KUBERNETES_SERVICE_HOST) return inCluster(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT ?? "443");
+  const present = listed.filter((file) => existsSync(file));
+  const paths = kubeconfig ? [kubeconfig] : present.length > 0 ? present : listed.slice(0, 1);
+  if (paths.length > 0) return fromFiles(paths, contextName);
+  if (env.KUBERNETES_SERVICE_HOST && !contextName)
+    return inCluster(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT ?? "443");
   const fallback = join(env.HOME ?? homedir(), ".kube", "config");
-  if (existsSync(fallback)) return fromFile(fallback);
+  if (existsSync(fallback)) return fromFiles([fallback], contextName);
   throw new KubeconfigError("No Kubernetes cluster is configured. Pass --kubeconfig, set KUBECONFIG or run in a Pod.");
 }
 
@@ -42,28 +48,27 @@ async function inCluster(host: string, port: string): Promise<Connection> {
   };
 }
 
-async function fromFile(path: string): Promise<Connection> {
+async function fromFiles(paths: string[], contextName: string | undefined): Promise<Connection> {
   try {
-    const context = currentContext(await readFile(path, "utf8"));
+    const files = paths.map(async (path) => ({ source: await readFile(path, "utf8"), directory: dirname(path) }));
+    const context = contextIn(await Promise.all(files), contextName);
     const { cluster, user, namespace } = context;
     const unsupported = ["proxy-url", "as", "as-groups", "username"].find((field) => cluster[field] ?? user[field]);
     if (unsupported) throw new KubeconfigError(`The kubeconfig's ${unsupported} is not supported. Remove it.`);
     const server = serverOf(context, ["https", "http"]);
     const needsPlugin = user.exec ?? user["auth-provider"];
-    const credentials = await (needsPlugin
-      ? fromPlugin(path)
-      : rereading(() => readCredentials(context, dirname(path))));
+    const credentials = await (needsPlugin ? fromPlugin(context) : rereading(() => readCredentials(context)));
     return { server, namespace, credentials };
   } catch (error) {
-    throw new KubeconfigError(`Cannot use ${path}: ${errorMessage(error)}`);
+    throw new KubeconfigError(`Cannot use ${paths.join(delimiter)}: ${errorMessage(error)}`);
   }
 }
 
-async function readCredentials(context: KubeconfigContext, directory: string): Promise<Credentials> {
+async function readCredentials(context: KubeconfigContext): Promise<Credentials> {
   const { cluster, user } = context;
   const read = async (fields: Fields, name: string): Promise<string | undefined> => {
     const file = textOf(fields, name);
-    return file && readFile(resolve(directory, file), "utf8");
+    return file && readFile(file, "utf8");
   };
   const { headers, tls } = inlineCredentials(context);
   return {
@@ -79,10 +84,13 @@ async function readCredentials(context: KubeconfigContext, directory: string): P
 }
 
 /** client-node costs 30 MiB, so only a kubeconfig with a credential plugin loads it. */
-async function fromPlugin(path: string): Promise<Connection["credentials"]> {
+async function fromPlugin({ cluster, user }: KubeconfigContext): Promise<Connection["credentials"]> {
   const { KubeConfig } = await import("@kubernetes/client-node");
   const config = new KubeConfig();
-  config.loadFromFile(path);
+  const name = "chosen";
+  const contexts = [{ name, context: { cluster: name, user: name } }];
+  const chosen = { "current-context": name, contexts, clusters: [{ name, cluster }], users: [{ name, user }] };
+  config.loadFromString(JSON.stringify({ apiVersion: "v1", kind: "Config", ...chosen }));
   return async () => {
     const options: RequestOptions = {};
     await config.applyToHTTPSOptions(options);

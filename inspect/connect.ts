@@ -1,0 +1,46 @@
+import { CloudClient } from "../hetzner/client.ts";
+import type { Caller } from "../hetzner/budget.ts";
+import { KubeClient, loadConnection, systemClock } from "../runtime/index.ts";
+
+/** kubectl's flags of the same names. */
+export interface KubeFlags {
+  kubeconfig?: string | undefined;
+  context?: string | undefined;
+  namespace?: string | undefined;
+  allNamespaces?: boolean | undefined;
+}
+
+export interface ReadOnlyKube {
+  /** Refuses every write. Close it when done. */
+  kube: KubeClient;
+  /** From -n, the context, or "default". Undefined with -A. */
+  namespace: string | undefined;
+}
+
+const USER_AGENT = "caphz-cli";
+
+export async function connectKube(flags: KubeFlags, env: NodeJS.ProcessEnv = process.env): Promise<ReadOnlyKube> {
+  const connection = await loadConnection(flags.kubeconfig, env, flags.context);
+  return {
+    kube: new KubeClient({ connection, userAgent: USER_AGENT, mayWrite: () => false }),
+    namespace: flags.allNamespaces ? undefined : (flags.namespace ?? connection.namespace ?? "default"),
+  };
+}
+
+export interface ReadOnlyCloud {
+  /** Refuses every write. */
+  client: CloudClient;
+  /** Waits for the budget rather than fail. */
+  caller: Caller;
+}
+
+export function connectCloud(token: string, endpoint: string | undefined): ReadOnlyCloud {
+  if (!/^[!-~]+$/.test(token)) throw new Error("The Hetzner token holds spaces or unusual characters. Copy it again.");
+  const beforeWrite = (): never => {
+    throw new Error("This command only reads.");
+  };
+  return {
+    client: new CloudClient({ token, endpoint, userAgent: USER_AGENT, clock: systemClock, beforeWrite }),
+    caller: { priority: "urgent", lane: "cli", signal: new AbortController().signal, patient: true },
+  };
+}
