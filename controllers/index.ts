@@ -1,8 +1,46 @@
-import { whenAborted } from "../runtime/index.ts";
+import { LABEL } from "../hetzner/ownership.ts";
+import { Projects } from "../hetzner/projects.ts";
 import type { ManagerContext } from "./manager-context.ts";
+import { Caches } from "./shared/caches.ts";
+import type { Context, Runnable } from "./shared/context.ts";
+import { CredentialStore } from "./shared/credentials.ts";
+
+function controllersOf(context: Context): Runnable[] {
+  context.logger.debug("Setting up controllers");
+  return [];
+}
 
 /** Runs every controller until the signal aborts, and resolves when they have stopped. A rejection ends the manager. */
-export async function runControllers(context: ManagerContext, signal: AbortSignal): Promise<void> {
-  context.logger.info("Starting controllers");
-  await whenAborted(signal);
+export async function runControllers(manager: ManagerContext, signal: AbortSignal): Promise<void> {
+  const caches = new Caches(manager);
+  const projects = openProjects(manager);
+  const context: Context = { ...manager, caches, projects, credentials: new CredentialStore(manager.kube, caches) };
+  caches.hetznerClusters.onChange(({ type, key }) => {
+    if (type === "deleted") projects.release(key);
+  });
+  signal.addEventListener("abort", () => projects.close());
+  const controllers = controllersOf(context);
+  const caching = caches.run(signal);
+  try {
+    await caches.synced();
+    manager.logger.info("Starting controllers");
+    await Promise.all([caching, ...controllers.map((controller) => controller.run(signal))]);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    projects.close();
+  }
+}
+
+function openProjects({ clock, options, mayWrite }: ManagerContext): Projects {
+  return new Projects({
+    clock,
+    endpoint: options.hcloudEndpoint,
+    deadlineMs: options.hetznerDeadlineMs,
+    userAgent: `caphz/${options.version}`,
+    serverSelector: LABEL.clusterID,
+    beforeWrite: () => {
+      if (!mayWrite()) throw new Error("This manager no longer holds the lease, so it writes nothing.");
+    },
+  });
 }

@@ -1,0 +1,54 @@
+export const CLUSTER_REASONS = {
+  NetworkNotFound: {
+    meaning: "The network that the spec names does not exist in the project.",
+    fix: "Create it, or correct `spec.hcloudNetwork.existing`.",
+  },
+  SubnetNotFound: {
+    meaning: "The network has no subnet that servers could join, or several and none is the one in the spec.",
+    fix: "Add the subnet in `spec.hcloudNetwork.subnetCidrBlock`, or set `createSubnet`.",
+  },
+  NetworkInUse: {
+    meaning:
+      "Servers or load balancers that are not the cluster's are attached to its network, and deleting it would detach them.",
+    fix: "Detach those that the message names.",
+  },
+  RangeOverlap: {
+    meaning: "The Cluster's Pod or Service range overlaps the servers' subnet, so some addresses cannot be reached.",
+    fix: "Choose ranges that do not overlap.",
+  },
+  LoadBalancerNotFound: {
+    meaning: "The load balancer that the spec names does not exist in the project.",
+    fix: "Create it, or correct `spec.controlPlaneLoadBalancer`.",
+  },
+  LoadBalancerInUse: {
+    meaning: "The load balancer that the spec names serves another cluster.",
+    fix: "Name another one.",
+  },
+  LoadBalancerPending: { meaning: "The load balancer has no address yet.", fix: "" },
+  WaitingForControlPlanes: {
+    meaning: "A change to the API service would cut off control planes that are not prepared for it.",
+    fix: "Give every control-plane machine the annotation that the message names, usually by a rollout.",
+  },
+  EndpointLost: {
+    meaning:
+      "The load balancer whose address is the endpoint has gone. A new one would have another address, which no certificate or kubeconfig holds.",
+    fix: "Create a load balancer with the same address, if you kept it as a primary IP, and name it in `spec.controlPlaneLoadBalancer.name`. Otherwise move the workloads to a new cluster. An endpoint that is a DNS name only needs its record changed.",
+  },
+  WaitingForEndpoint: {
+    meaning: "There is no load balancer and no endpoint yet.",
+    fix: "Set `spec.controlPlaneEndpoint`, or wait for the hosted control plane to set it.",
+  },
+  FirewallNotFound: {
+    meaning: "A firewall that the spec names does not exist in the project.",
+    fix: "Create it, or correct the reference.",
+  },
+  WaitingForMachines: {
+    meaning: "The cluster's resources are kept until its machines are gone.",
+    fix: "Delete the Cluster rather than the HetznerCluster, and see the machines' conditions.",
+  },
+  ServersRemain: {
+    meaning:
+      "Servers carry the cluster's ID but have no machine here. They may belong to a newer copy of this management cluster.",
+    fix: "Delete the servers that the message names, or run the manager with `--orphan-collector=enabled`.",
+  },
+} as const;

@@ -1,0 +1,80 @@
+export const MACHINE_REASONS = {
+  WaitingForMachine: {
+    meaning: "No Machine owns the object yet.",
+    fix: "See that a Machine's `infrastructureRef` names it.",
+  },
+  WaitingForBootstrapData: {
+    meaning: "The bootstrap provider has not written the Machine's data yet. Workers wait for the first control plane.",
+    fix: "See the conditions of the Machine's bootstrap config.",
+  },
+  BootstrapDataInvalid: {
+    meaning: "The bootstrap data is empty, or is over Hetzner's 32 KiB and cannot be compressed to fit.",
+    fix: "Make it smaller: move large files into the image, or fetch them at boot.",
+  },
+  ServerTypeNotFound: {
+    meaning: "No server type that the spec allows is offered in a permitted location.",
+    fix: "Use a current type, or loosen `spec.requirements`, in a new template.",
+  },
+  LocationNotFound: {
+    meaning: "The machine has no location, an unknown one, or one outside the network's zone.",
+    fix: "Correct the Machine's `failureDomain` or the cluster's `controlPlaneRegions`.",
+  },
+  ImageNotFound: {
+    meaning: "No image matches for the server type's architecture and disk.",
+    fix: "Create the snapshot, or name another image.",
+  },
+  ImageAmbiguous: {
+    meaning: "Several images of one architecture have the name.",
+    fix: "Remove or relabel all but one, or use `imageID` or `imageSelector`.",
+  },
+  ImageURLUnsupported: {
+    meaning: "caphz does not install from `imageURL`.",
+    fix: "Make a snapshot of the image, and name it in a new template.",
+  },
+  SSHKeyNotFound: {
+    meaning: "An SSH key that the spec or the Secret names is not in the project.",
+    fix: "Upload it, or correct the name.",
+  },
+  PlacementGroupNotFound: {
+    meaning: "The placement group is not in the cluster's list, or not in the project.",
+    fix: "Add it to `spec.hcloudPlacementGroups`, or correct the name.",
+  },
+  PlacementGroupFull: {
+    meaning: "The group in `existingPlacementGroup` holds ten servers.",
+    fix: "Use `placementGroupName`, which opens more groups as needed.",
+  },
+  PrimaryIPUnavailable: {
+    meaning:
+      "None of the listed primary IPs exists, is free and is in a permitted location, or one would be deleted with the server.",
+    fix: "Add one, or turn off its auto-delete. A replacement waits until its predecessor has gone.",
+  },
+  NoNetworkInterface: {
+    meaning: "The server would have neither a public address nor a private network.",
+    fix: "Turn on one of them.",
+  },
+  WaitingForCapacity: {
+    meaning: "Every permitted type is sold out in every permitted location. caphz tries again every few minutes.",
+    fix: "Wait, or add `fallbackTypes` or `fallbackLocations`.",
+  },
+  ServerStarting: { meaning: "The server exists and is not running with its network yet.", fix: "" },
+  ServerFailedToStart: {
+    meaning: "The server never booted. It is removed, and created again with back-off.",
+    fix: "If it repeats, see Hetzner's error in the message.",
+  },
+  ServerStopped: {
+    meaning: "The server is off. caphz powers it on only as remediation.",
+    fix: "Power it on, or let a MachineHealthCheck deal with it.",
+  },
+  ServerGone: {
+    meaning: "The server was deleted. A machine never gets a second one.",
+    fix: "Delete the Machine, or let a MachineHealthCheck replace it.",
+  },
+  ServerNotOwned: {
+    meaning: "`spec.providerID` names a server without this machine's labels. It is never changed or deleted.",
+    fix: "Restore the server's labels, or delete the Machine.",
+  },
+  Deprecated: {
+    meaning: "Hetzner is retiring the server's type or image. The message gives the date.",
+    fix: "Roll to a template with a current one.",
+  },
+} as const;

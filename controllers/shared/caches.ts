@@ -1,0 +1,142 @@
+import type { HetznerCluster, HetznerClusterIdentity, HetznerMachine } from "../../api/v1beta2/index.ts";
+import type { HetznerMachinePool } from "../../api/v1beta2/index.ts";
+import { ownerKey } from "../../hetzner/ownership.ts";
+import { Informer, type InformerOptions, keyOf, type KubeObject, type Resource, secrets } from "../../runtime/index.ts";
+import type { ManagerContext } from "../manager-context.ts";
+import * as kinds from "./kinds.ts";
+import type { Cluster, Machine, MachineKind, MachinePool } from "./kinds.ts";
+import { clusterKeyOf, isControlPlane } from "./state.ts";
+
+/** Names of indexes. */
+export const BY = {
+  /** `namespace/name` of the Cluster. Every namespaced kind of ours and of Cluster API has it. */
+  cluster: "cluster",
+  /** The same, for the infrastructure machines of control planes only. */
+  controlPlaneOf: "controlPlaneOf",
+  /** Infrastructure machines, by the owner-key label of their servers. */
+  ownerKey: "ownerKey",
+  /** HetznerClusters, by `spec.clusterID`. */
+  clusterID: "clusterID",
+} as const;
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+/** Of a Machine's many conditions, those that a controller reads. */
+const MACHINE_CONDITIONS = new Set(["Ready", "Available", "NodeHealthy", "HealthCheckSucceeded", "OwnerRemediated"]);
+
+const present = (value: string | undefined): string[] => (value ? [value] : []);
+const byCluster = { [BY.cluster]: (object: KubeObject) => present(clusterKeyOf(object)) };
+
+/** The informers that controllers share. */
+export class Caches {
+  readonly clusters: Informer<Cluster>;
+  readonly machines: Informer<Machine>;
+  readonly hetznerClusters: Informer<HetznerCluster>;
+  readonly infraMachines: Record<MachineKind, Informer<HetznerMachine>>;
+  readonly identities: Informer<HetznerClusterIdentity>;
+  /** Undefined when the feature gate is off. */
+  readonly pools:
+    | { machinePools: Informer<MachinePool>; hetznerMachinePools: Informer<HetznerMachinePool> }
+    | undefined;
+  readonly namespaces: Informer<KubeObject>;
+  /** Metadata only, without annotations, and of every namespace, as an identity's Secret can be in any. */
+  readonly secrets: Informer<KubeObject>;
+  readonly #context: ManagerContext;
+  readonly #all: Pick<Informer<KubeObject>, "run" | "synced">[] = [];
+
+  constructor(context: ManagerContext) {
+    this.#context = context;
+    this.clusters = this.add(kinds.clusters, { indexes: {} });
+    this.machines = this.add(kinds.machines, { transform: slimMachine });
+    this.hetznerClusters = this.add(kinds.hetznerClusters, {
+      indexes: { ...byCluster, [BY.clusterID]: (object) => present(object.spec.clusterID) },
+    });
+    const infra = (kind: MachineKind): Informer<HetznerMachine> =>
+      this.add(kinds.infraMachines(kind), {
+        indexes: {
+          ...byCluster,
+          [BY.controlPlaneOf]: (object) => (isControlPlane(object) ? present(clusterKeyOf(object)) : []),
+          [BY.ownerKey]: ({ metadata }) => [ownerKey(metadata.namespace ?? "", { kind, name: metadata.name })],
+        },
+      });
+    this.infraMachines = { HetznerMachine: infra("HetznerMachine"), HCloudMachine: infra("HCloudMachine") };
+    this.identities = this.add(kinds.identities, { indexes: {} });
+    this.pools = context.options.featureGates.MachinePool
+      ? { machinePools: this.add(kinds.machinePools), hetznerMachinePools: this.add(kinds.hetznerMachinePools) }
+      : undefined;
+    this.namespaces = this.add(kinds.namespaces, { metadataOnly: true, indexes: {} });
+    this.secrets = this.add<KubeObject>(secrets, {
+      namespace: undefined,
+      metadataOnly: true,
+      indexes: {},
+      // kubectl apply copies a Secret's data into an annotation.
+      transform: (secret) => ({ ...secret, metadata: { ...secret.metadata, annotations: undefined } }),
+    });
+  }
+
+  /** Adds an informer, before `run`, that is limited to the manager's namespace and indexed by cluster. */
+  add<T extends KubeObject>(resource: Resource<T>, overrides: Partial<InformerOptions<T>> = {}): Informer<T> {
+    const { kube, clock, logger, options } = this.#context;
+    const defaults = { namespace: options.namespace, indexes: byCluster, transform: withoutLastApplied };
+    const informer = new Informer<T>({ kube, clock, logger, resource, ...defaults, ...overrides });
+    this.#all.push(informer);
+    return informer;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all(this.#all.map((informer) => informer.run(signal)));
+  }
+
+  async synced(): Promise<void> {
+    await Promise.all(this.#all.map((informer) => informer.synced));
+  }
+
+  clusterOf(object: KubeObject): Cluster | undefined {
+    return this.clusters.get(clusterKeyOf(object) ?? "");
+  }
+
+  /** The HetznerCluster of the Cluster with this key. It is found even when the Cluster has gone first. */
+  hetznerClusterOf(clusterKey: string | undefined): HetznerCluster | undefined {
+    const cluster = this.clusters.get(clusterKey ?? "");
+    if (!cluster) return this.hetznerClusters.byIndex(BY.cluster, clusterKey ?? "")[0];
+    const ref = cluster.spec?.infrastructureRef;
+    if (ref?.kind !== kinds.hetznerClusters.kind) return undefined;
+    return this.hetznerClusters.get(keyOf({ namespace: cluster.metadata.namespace, name: ref.name }));
+  }
+
+  /** The Machine that owns an object. */
+  machineOf(object: KubeObject): Machine | undefined {
+    const name = kinds.ownerName(object, kinds.machines);
+    return name === undefined ? undefined : this.machines.get(keyOf({ namespace: object.metadata.namespace, name }));
+  }
+
+  infraMachineOf(machine: Machine): HetznerMachine | undefined {
+    const { kind, name } = machine.spec.infrastructureRef;
+    return kinds.isMachineKind(kind) ? this.infraMachines[kind].get(keyOf({ ...machine.metadata, name })) : undefined;
+  }
+
+  /** Infrastructure machines of both kinds. */
+  infraMachinesBy(index: string, value: string): HetznerMachine[] {
+    return kinds.MACHINE_KINDS.flatMap((kind) => this.infraMachines[kind].byIndex(index, value));
+  }
+}
+
+function withoutLastApplied<T extends KubeObject>(object: T): T {
+  if (object.metadata.annotations?.[LAST_APPLIED] === undefined) return object;
+  const { [LAST_APPLIED]: _dropped, ...annotations } = object.metadata.annotations;
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+function slimMachine({ apiVersion, kind, metadata, spec, status }: Machine): Machine {
+  const { clusterName, bootstrap, infrastructureRef, failureDomain, providerID, version } = spec;
+  return withoutLastApplied({
+    apiVersion,
+    kind,
+    metadata,
+    spec: { clusterName, bootstrap, infrastructureRef, failureDomain, providerID, version },
+    status: {
+      nodeRef: status?.nodeRef,
+      phase: status?.phase,
+      conditions: status?.conditions?.filter((condition) => MACHINE_CONDITIONS.has(condition.type)),
+    },
+  });
+}

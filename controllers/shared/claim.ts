@@ -1,0 +1,104 @@
+import { randomBytes } from "node:crypto";
+import type { Caller } from "../../hetzner/budget.ts";
+import type { Collection } from "../../hetzner/collection.ts";
+import { carries, type ClusterIdentity, clusterLabels, LABEL, labelValue } from "../../hetzner/ownership.ts";
+import type { Project } from "../../hetzner/project.ts";
+import type { Resource } from "../../hetzner/wire.ts";
+import { keyOf, ready, stalled } from "../../runtime/index.ts";
+import { type Access, type Claimant, claimOf, type Connection, identityOf } from "./access.ts";
+import { BY } from "./caches.ts";
+import type { Pass } from "./pass.ts";
+import type { Result } from "./reasons.ts";
+import { annotation, clusterNameOf, STATE, TRUST_TOKEN_ANNOTATION } from "./state.ts";
+
+export interface ClaimOptions {
+  connection: Connection;
+  caller: Caller;
+  /** Something was created for the object, so a token that sees nothing of it may be another project's. */
+  expectsResources: boolean;
+  /** The ID to store when the object has none, in place of a new one. */
+  inheritedID?: string | undefined;
+}
+
+/**
+ * Stores the object's cluster ID and finalizer before anything is created, and from then on accepts a new token only
+ * when it sees something of the cluster. A token for another project makes everything look gone.
+ */
+export async function claim<T extends Claimant>(pass: Pass<T>, options: ClaimOptions): Promise<Result<Access>> {
+  const { connection, caller, expectsResources } = options;
+  const { project } = connection;
+  const { object } = pass;
+  const claimed = identityOf(object);
+  if (claimed && annotation(object, STATE.token) === project.fingerprint)
+    return ready({ ...connection, identity: claimed });
+
+  const givenID = object.spec.clusterID ?? options.inheritedID;
+  const id = givenID ?? randomBytes(8).toString("hex");
+  const identity = { id, namespace: object.metadata.namespace ?? "", name: clusterNameOf(object) ?? "" };
+  await project.servers.load(caller);
+  const seen = givenID ? await resourcesOf(project, id, caller) : [];
+  const original = claimed ? undefined : originalOf(pass, identity, seen);
+  if (original) {
+    return stalled(
+      "ClusterIDInUse",
+      `spec.clusterID belongs to ${original}, so nothing is done for this copy. Delete it, and create it again without spec.clusterID and the state annotations.`,
+    );
+  }
+  const vouched = annotation(object, TRUST_TOKEN_ANNOTATION) === project.fingerprint;
+  if (expectsResources && seen.length === 0 && !vouched) {
+    const command = `kubectl annotate --overwrite -n ${identity.namespace} ${object.kind.toLowerCase()} ${object.metadata.name} ${TRUST_TOKEN_ANNOTATION}=${project.fingerprint}`;
+    return stalled(
+      "ProjectMismatch",
+      `The token sees none of this cluster's resources, so it may be another project's. Nothing is changed until the Secret holds a token of the right project. If the project really is empty, run: ${command}`,
+      60_000,
+    );
+  }
+  await pass.store({
+    finalizer: true,
+    spec: { clusterID: id },
+    annotations: { [STATE.claim]: claimOf(object), [STATE.token]: project.fingerprint },
+  });
+  return ready({ ...connection, identity });
+}
+
+/** Whether an object came with another object's claim. That much is known without a token. */
+export function isCopy(object: Claimant): boolean {
+  const stored = annotation(object, STATE.claim);
+  return stored !== undefined && stored !== claimOf(object);
+}
+
+async function resourcesOf(project: Project, id: string, caller: Caller): Promise<Resource[]> {
+  const kinds: Pick<Collection<Resource>, "load" | "owned">[] = [
+    project.servers,
+    project.networks,
+    project.loadBalancers,
+    project.firewalls,
+    project.placementGroups,
+  ];
+  for (const kind of kinds) await kind.load(caller);
+  const borrowed = project.loadBalancers.all().filter(({ labels }) => labels[LABEL.usedBy] === id);
+  return [...kinds.flatMap((kind) => kind.owned({ [LABEL.clusterID]: id })), ...borrowed];
+}
+
+/** Names whoever had this cluster ID first, if that is not the object itself. */
+function originalOf<T extends Claimant>(
+  pass: Pass<T>,
+  identity: ClusterIdentity,
+  seen: Resource[],
+): string | undefined {
+  const { object } = pass;
+  if (isCopy(object)) return annotation(object, STATE.claim);
+  const isCluster = object.kind === "HetznerCluster";
+  const rivals = isCluster ? pass.context.caches.hetznerClusters.byIndex(BY.clusterID, identity.id) : [];
+  const rival = rivals.find((other) => keyOf(other) !== keyOf(object) && identityOf(other));
+  if (rival) return `HetznerCluster ${keyOf(rival)}`;
+  const sameOwner = ({ labels }: Resource): boolean =>
+    !isCluster || labels[LABEL.ownerKind] !== object.kind || labels[LABEL.owner] === labelValue(object.metadata.name);
+  const foreign = seen.find(
+    (each) =>
+      each.labels[LABEL.clusterID] === identity.id && !(carries(each, clusterLabels(identity)) && sameOwner(each)),
+  );
+  return (
+    foreign && `cluster ${foreign.labels[LABEL.namespace]}/${foreign.labels[LABEL.cluster]}, which owns ${foreign.name}`
+  );
+}

@@ -1,0 +1,66 @@
+import {
+  CLUSTER_NAME_LABEL,
+  CONTROL_PLANE_LABEL,
+  MANAGED_BY_ANNOTATION,
+  PREFIX,
+  STATE_ANNOTATION_PREFIX,
+} from "../../api/names.ts";
+import type { KubeObject } from "../../runtime/index.ts";
+import { clusters, ownerName } from "./kinds.ts";
+
+/** What controllers remember on an object. It is kept in annotations, as a move or a restore loses the status. */
+export const STATE = {
+  /** `namespace/Cluster/object` for which the cluster ID was first used. A copy under another name is refused. */
+  claim: `${STATE_ANNOTATION_PREFIX}claim`,
+  /** The fingerprint of the token that last saw the cluster's resources. */
+  token: `${STATE_ANNOTATION_PREFIX}token-fingerprint`,
+  /** A create may have been sent whose result is not recorded. On a machine it holds the server's name. */
+  creating: `${STATE_ANNOTATION_PREFIX}creating`,
+  /** The cluster has asked Hetzner for something at least once. */
+  created: `${STATE_ANNOTATION_PREFIX}created`,
+  /** The ID of the load balancer whose address became the endpoint. */
+  loadBalancer: `${STATE_ANNOTATION_PREFIX}load-balancer`,
+  /** What caphz added to resources that the user brought, to be taken off again: JSON. */
+  additions: `${STATE_ANNOTATION_PREFIX}additions`,
+} as const;
+
+/** The user's word that the token with this fingerprint is the right one, although it sees nothing of the cluster. */
+export const TRUST_TOKEN_ANNOTATION = `${PREFIX}trust-token`;
+/** The failure domain of a pool's member, whose Machine has none. */
+export const FAILURE_DOMAIN_ANNOTATION = `${PREFIX}failure-domain`;
+
+/** An annotation's value. The empty string counts as absent. */
+export function annotation(object: KubeObject | undefined, key: string): string | undefined {
+  return object?.metadata.annotations?.[key] || undefined;
+}
+
+export function hasAnnotation(object: KubeObject | undefined, key: string): boolean {
+  return object?.metadata.annotations?.[key] !== undefined;
+}
+
+export function isDeleting(object: KubeObject | undefined): boolean {
+  return object?.metadata.deletionTimestamp !== undefined;
+}
+
+export function isManagedElsewhere(hetznerCluster: KubeObject): boolean {
+  return hasAnnotation(hetznerCluster, MANAGED_BY_ANNOTATION);
+}
+
+export function isControlPlane(machine: KubeObject | undefined): boolean {
+  return machine?.metadata.labels?.[CONTROL_PLANE_LABEL] !== undefined;
+}
+
+/** The name of the Cluster that an object belongs to, in its own namespace. */
+export function clusterNameOf(object: KubeObject): string | undefined {
+  return (
+    ownerName(object, clusters) ??
+    object.metadata.labels?.[CLUSTER_NAME_LABEL] ??
+    annotation(object, STATE.claim)?.split("/")[1]
+  );
+}
+
+/** `namespace/name` of that Cluster. */
+export function clusterKeyOf(object: KubeObject): string | undefined {
+  const name = clusterNameOf(object);
+  return name && `${object.metadata.namespace}/${name}`;
+}
