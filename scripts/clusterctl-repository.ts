@@ -1,10 +1,8 @@
-import { execFile } from "node:child_process";
-import { copyFile, mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { promisify } from "node:util";
 import { parse, parseAllDocuments } from "yaml";
 import manifest from "../package.json" with { type: "json" };
-import { useKubernetes } from "./tools.js";
+import { kustomize, renderTemplates } from "./templates.ts";
 
 /** An item of `providers` in clusterctl.yaml. */
 export interface ProviderEntry {
@@ -16,17 +14,14 @@ export interface ProviderEntry {
 export const providerLabel = "infrastructure-hetzner";
 export const releaseVersion = `v${manifest.version}`;
 
-const root = resolve(import.meta.dirname, "..");
-const templates = join(root, "templates");
+const metadataFile = resolve(import.meta.dirname, "../templates/metadata.yaml");
 // clusterctl refuses an image without a registry.
 const qualifiedImage =
   /^(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)(\/[a-z0-9]+([._-]+[a-z0-9]+)*)+(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$/;
 
 /** The whole installation, as `kustomize build config/default` gives it. */
-export async function buildComponents(): Promise<string> {
-  await useKubernetes();
-  const args = ["build", join(root, "config/default")];
-  return (await promisify(execFile)("kustomize", args, { maxBuffer: 64 * 1024 * 1024 })).stdout;
+export function buildComponents(): Promise<string> {
+  return kustomize("config/default");
 }
 
 function taggedImage(image: string): string {
@@ -47,7 +42,7 @@ function withImage(components: string, image: string): string {
 }
 
 async function checkReleaseSeries(): Promise<void> {
-  const text = await readFile(join(templates, "metadata.yaml"), "utf8");
+  const text = await readFile(metadataFile, "utf8");
   const { releaseSeries } = parse(text) as { releaseSeries: { major: number; minor: number }[] };
   if (!releaseSeries.some(({ major, minor }) => releaseVersion.startsWith(`v${major}.${minor}.`))) {
     throw new Error(`Add the release series of ${releaseVersion} to templates/metadata.yaml.`);
@@ -59,12 +54,12 @@ export async function writeRepository(image: string, out: string): Promise<Provi
   const tagged = taggedImage(image);
   await checkReleaseSeries();
   const components = withImage(await buildComponents(), tagged);
+  const templates = await renderTemplates();
   const folder = resolve(out, providerLabel, releaseVersion);
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true });
-  for (const file of await readdir(templates)) {
-    if (file.endsWith(".yaml")) await copyFile(join(templates, file), join(folder, file));
-  }
+  await copyFile(metadataFile, join(folder, "metadata.yaml"));
+  for (const [name, text] of templates) await writeFile(join(folder, name), text);
   const url = join(folder, "infrastructure-components.yaml");
   await writeFile(url, components);
   return { name: "hetzner", type: "InfrastructureProvider", url };

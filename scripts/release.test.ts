@@ -15,7 +15,9 @@ test("a release holds the components for the chosen image, and every template", 
   const url = join(out, "infrastructure-hetzner", releaseVersion, "infrastructure-components.yaml");
   expect(printed).toEqual({ providers: [{ name: "hetzner", type: "InfrastructureProvider", url }] });
   expect(readFileSync(url, "utf8").match(/(?<= image: ).*/g)).toEqual([`localhost:5000/team/caphz:${releaseVersion}`]);
-  expect(readdirSync(dirname(url))).toEqual(expect.arrayContaining(["metadata.yaml", "cluster-template.yaml"]));
+  expect(readdirSync(dirname(url))).toEqual(
+    expect.arrayContaining(["metadata.yaml", "cluster-template.yaml", "clusterclass-hetzner-kubeadm.yaml"]),
+  );
 });
 
 test.each(["caphz", "team/caphz:v1", "example.com/Caphz", "example.com/caphz:v1\nkind: Secret", ""])(

@@ -1,0 +1,35 @@
+// Each folder of templates/flavors and templates/classes is a kustomization that becomes one file of a release.
+import { execFile } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { promisify } from "node:util";
+import { useKubernetes } from "./tools.js";
+
+const root = resolve(import.meta.dirname, "..");
+
+export const flavors = readdirSync(join(root, "templates/flavors"));
+
+/** Builds a folder of the checkout. */
+export async function kustomize(folder: string): Promise<string> {
+  await useKubernetes();
+  const args = ["build", join(root, folder)];
+  return (await promisify(execFile)("kustomize", args, { maxBuffer: 64 * 1024 * 1024 })).stdout;
+}
+
+/** kustomize drops quotes, but a name such as 2024 or "me: laptop" must still be text once clusterctl fills it in. */
+function quoteNames(template: string): string {
+  return template.replace(/(?<=[:-] )\$\{\w+_NAME\}$/gm, '"$&"');
+}
+
+/** The flavors and classes, by the file names that clusterctl looks for. */
+export async function renderTemplates(): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  for (const flavor of flavors) {
+    const name = flavor === "default" ? "cluster-template.yaml" : `cluster-template-${flavor}.yaml`;
+    files.set(name, quoteNames(await kustomize(`templates/flavors/${flavor}`)));
+  }
+  for (const name of readdirSync(join(root, "templates/classes"))) {
+    files.set(`clusterclass-${name}.yaml`, await kustomize(`templates/classes/${name}`));
+  }
+  return files;
+}

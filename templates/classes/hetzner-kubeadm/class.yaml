@@ -1,0 +1,207 @@
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: ClusterClass
+metadata:
+  name: hetzner-kubeadm
+spec:
+  infrastructure:
+    templateRef:
+      apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+      kind: HetznerClusterTemplate
+      name: hetzner-kubeadm
+  controlPlane:
+    templateRef:
+      apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+      kind: KubeadmControlPlaneTemplate
+      name: hetzner-kubeadm
+    machineInfrastructure:
+      templateRef:
+        apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+        kind: HetznerMachineTemplate
+        name: hetzner-kubeadm-control-plane
+  workers:
+    machineDeployments:
+      - class: worker
+        bootstrap:
+          templateRef:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            name: hetzner-kubeadm-worker
+        infrastructure:
+          templateRef:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: HetznerMachineTemplate
+            name: hetzner-kubeadm-worker
+  variables:
+    - name: region
+      required: true
+      schema:
+        openAPIV3Schema:
+          description: Location of the servers and the load balancer, such as fsn1.
+          type: string
+          minLength: 1
+          x-kubernetes-validations: [{ rule: self == oldSelf, message: cannot be changed }]
+    - name: networkZone
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The network zone that holds the region.
+          type: string
+          minLength: 1
+          default: eu-central
+          x-kubernetes-validations: [{ rule: self == oldSelf, message: cannot be changed }]
+    - name: sshKeyNames
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: SSH keys of the project that new servers get.
+          type: array
+          items: { type: string, minLength: 1 }
+          default: []
+    - name: secretName
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The Secret that has the API token under the key hcloud.
+          type: string
+          minLength: 1
+          default: hcloud
+    - name: identityName
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: A HetznerClusterIdentity to use in place of the Secret.
+          type: string
+          minLength: 1
+    - name: imageName
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: An Ubuntu image, by its name or its label caph-image-name.
+          type: string
+          minLength: 1
+          default: ubuntu-24.04
+    - name: controlPlaneMachineType
+      required: true
+      schema:
+        openAPIV3Schema:
+          description: Server type of the control planes.
+          type: string
+          minLength: 1
+    - name: controlPlaneFallbackTypes
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Types to try, in order, when that is sold out.
+          type: array
+          items: { type: string, minLength: 1 }
+          default: []
+    - name: workerMachineType
+      required: true
+      schema:
+        openAPIV3Schema:
+          description: Server type of the workers. A MachineDeployment may override it.
+          type: string
+          minLength: 1
+    - name: workerFallbackTypes
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Types to try, in order, when that is sold out.
+          type: array
+          items: { type: string, minLength: 1 }
+          default: []
+  patches:
+    - name: cluster
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: HetznerClusterTemplate
+            matchResources: { infrastructureCluster: true }
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/controlPlaneRegions
+              valueFrom:
+                template: |
+                  [{{ .region | quote }}]
+            - op: add
+              path: /spec/template/spec/controlPlaneLoadBalancer/region
+              valueFrom: { variable: region }
+            - op: add
+              path: /spec/template/spec/hcloudNetwork/networkZone
+              valueFrom: { variable: networkZone }
+            - op: add
+              path: /spec/template/spec/hetznerSecretRef/name
+              valueFrom: { variable: secretName }
+            - op: add
+              path: /spec/template/spec/sshKeys
+              valueFrom:
+                template: |
+                  hcloud: [{{ range .sshKeyNames }}{ name: {{ quote . }} }, {{ end }}]
+    - name: identity
+      enabledIf: "{{ if .identityName }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: HetznerClusterTemplate
+            matchResources: { infrastructureCluster: true }
+          jsonPatches:
+            - op: remove
+              path: /spec/template/spec/hetznerSecretRef
+            - op: add
+              path: /spec/template/spec/identityRef
+              valueFrom:
+                template: |
+                  name: {{ .identityName | quote }}
+    - name: servers
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: HetznerMachineTemplate
+            matchResources: { controlPlane: true }
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/type
+              valueFrom: { variable: controlPlaneMachineType }
+            - op: add
+              path: /spec/template/spec/fallbackTypes
+              valueFrom: { variable: controlPlaneFallbackTypes }
+            - op: add
+              path: /spec/template/spec/imageName
+              valueFrom: { variable: imageName }
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: HetznerMachineTemplate
+            matchResources: { machineDeploymentClass: { names: [worker] } }
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/type
+              valueFrom: { variable: workerMachineType }
+            - op: add
+              path: /spec/template/spec/fallbackTypes
+              valueFrom: { variable: workerFallbackTypes }
+            - op: add
+              path: /spec/template/spec/imageName
+              valueFrom: { variable: imageName }
+    # Each group installs its own version, so workers do not roll until the control plane is upgraded.
+    - name: kubernetes-version
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources: { controlPlane: true }
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              valueFrom:
+                template: |
+                  - /usr/local/sbin/install-node {{ .builtin.controlPlane.version }} 10.0.0.0/16
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources: { machineDeploymentClass: { names: [worker] } }
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: |
+                  - /usr/local/sbin/install-node {{ .builtin.machineDeployment.version }} 10.0.0.0/16

@@ -1,0 +1,59 @@
+# The default flavor as a ClusterClass. Its objects become templates, and what varies is left to the class's patches.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [class.yaml, ../../flavors/default]
+patches:
+  - target: { kind: Cluster|MachineDeployment|MachineHealthCheck }
+    patch: "{ $patch: delete, kind: any, metadata: { name: any } }"
+  - target: { kind: HetznerCluster }
+    patch: |
+      - { op: replace, path: /kind, value: HetznerClusterTemplate }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm }
+      - { op: remove, path: /spec/controlPlaneRegions }
+      - { op: remove, path: /spec/controlPlaneLoadBalancer/region }
+      - { op: remove, path: /spec/hcloudNetwork/networkZone }
+      - { op: remove, path: /spec/sshKeys }
+      - { op: add, path: /wrapper, value: { template: {} } }
+      - { op: move, from: /spec, path: /wrapper/template/spec }
+      - { op: move, from: /wrapper, path: /spec }
+  - target: { kind: KubeadmControlPlane }
+    patch: |
+      - { op: replace, path: /kind, value: KubeadmControlPlaneTemplate }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm }
+      - { op: remove, path: /spec/kubeadmConfigSpec/preKubeadmCommands }
+      - { op: add, path: /wrapper, value: { template: { spec: {} } } }
+      - { op: move, from: /spec/kubeadmConfigSpec, path: /wrapper/template/spec/kubeadmConfigSpec }
+      - { op: move, from: /wrapper, path: /spec }
+  - target: { kind: KubeadmConfigTemplate }
+    patch: |
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-worker }
+      - { op: remove, path: /spec/template/spec/preKubeadmCommands }
+  - target: { kind: HetznerMachineTemplate }
+    patch: |
+      - { op: replace, path: /spec/template/spec/type, value: set-by-the-class }
+      - { op: remove, path: /spec/template/spec/fallbackTypes }
+  - target: { kind: HetznerMachineTemplate, name: .*-control-plane }
+    patch: |
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-control-plane }
+  - target: { kind: HetznerMachineTemplate, name: .*-md-0 }
+    patch: |
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-worker }
+  - target: { kind: HetznerRemediationTemplate }
+    patch: |
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm }
+  - target: { kind: SharedSettings }
+    patch: |
+      - { op: replace, path: /remediation/templateRef/name, value: hetzner-kubeadm }
+replacements:
+  - source: { kind: SharedSettings, fieldPath: checks }
+    targets:
+      - select: { kind: ClusterClass }
+        fieldPaths: [spec.controlPlane.healthCheck.checks, spec.workers.machineDeployments.0.healthCheck.checks]
+        options: { create: true }
+  - source: { kind: SharedSettings, fieldPath: remediation }
+    targets:
+      - select: { kind: ClusterClass }
+        fieldPaths:
+          - spec.controlPlane.healthCheck.remediation
+          - spec.workers.machineDeployments.0.healthCheck.remediation
+        options: { create: true }

@@ -1,0 +1,4 @@
+# A Cluster of the class in ../../classes/hetzner-kubeadm.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [cluster.yaml]
