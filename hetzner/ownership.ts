@@ -17,6 +17,10 @@ export const LABEL = {
   part: `${PREFIX}part`,
   /** On a load balancer that the user brings: the ID of the cluster that uses it. It proves no ownership. */
   usedBy: `${PREFIX}used-by`,
+  /** On a load balancer that a Service names: the ID of that Service's cluster. It proves no ownership. */
+  borrowedBy: `${PREFIX}borrowed-by`,
+  /** On a borrowed load balancer: the ID of the network that it was attached to, and is to leave again. */
+  joinedNetwork: `${PREFIX}joined-network`,
 } as const;
 
 export type Role =

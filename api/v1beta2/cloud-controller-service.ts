@@ -6,7 +6,7 @@ const word = { minLength: 1, maxLength: 63 };
 
 const defaults = object("What applies to a Service that lacks the matching annotation.", {
   type: optional(text("Load balancer type. lb11 when absent.", word)),
-  location: optional(text("Location of new load balancers. That of most Nodes when absent.", word)),
+  location: optional(text("Location of new load balancers. The cluster's first when absent.", word)),
   networkZone: optional(text("Network zone of new load balancers. location takes precedence.", word)),
   algorithm: optional(choice("How connections are spread.", ["round_robin", "least_connections"])),
   disableIPv6: optional(flag("Leaves the IPv6 address out of the Service's status.")),

@@ -579,7 +579,7 @@ spec:
                                       maxLength: 63
                                     location:
                                       type: string
-                                      description: Location of new load balancers. That of most Nodes when absent.
+                                      description: Location of new load balancers. The cluster's first when absent.
                                       minLength: 1
                                       maxLength: 63
                                     networkZone:
@@ -1239,7 +1239,7 @@ spec:
                                       maxLength: 63
                                     location:
                                       type: string
-                                      description: Location of new load balancers. That of most Nodes when absent.
+                                      description: Location of new load balancers. The cluster's first when absent.
                                       minLength: 1
                                       maxLength: 63
                                     networkZone:
