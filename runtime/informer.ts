@@ -17,6 +17,8 @@ export interface InformerOptions<T extends KubeObject> extends Selection {
   transform?: (object: T) => T;
   /** With more objects than this the cache stops following, `current` turns false, and lists are retried. */
   maxObjects?: number;
+  /** The same for the size of the slimmed objects, as JSON. */
+  maxBytes?: number;
   pageSize?: number;
   /** Real time of silence after which a watch is opened again. Servers send a bookmark each minute. Default 90 s. */
   idleDeadlineMs?: number;
@@ -44,6 +46,7 @@ export class Informer<T extends KubeObject> {
   readonly #handlers = new Set<(change: Change<T>) => void>();
   readonly #synced = Promise.withResolvers<void>();
   #resourceVersion: string | undefined;
+  #bytes = 0;
   #current = false;
   #stopped = false;
 
@@ -155,13 +158,16 @@ export class Informer<T extends KubeObject> {
     const listed = new Map<string, T>();
     let resourceVersion = "";
     let count = 0;
+    let bytes = 0;
     for await (const page of kube.pages(resource, { ...this.#selection(), pageSize, signal })) {
       // An empty page counts too, so that a list without end is cut off.
       this.#checkCount((count += page.items.length || 1));
       resourceVersion = page.resourceVersion;
       for (const object of page.items) {
         const known = this.#cache.observed.get(keyOf(object));
-        listed.set(keyOf(object), known && isSameVersion(known, object) ? known : this.#slim(object));
+        const slim = known && isSameVersion(known, object) ? known : this.#slim(object);
+        this.#checkBytes((bytes += this.#weigh(slim)));
+        listed.set(keyOf(object), slim);
       }
     }
     this.#cache.forgetWrites();
@@ -191,7 +197,9 @@ export class Informer<T extends KubeObject> {
       this.#emit([this.#remove(key, this.#slim(object))]);
     } else if (type !== "BOOKMARK") {
       if (!this.#cache.observed.has(key)) this.#checkCount(this.#cache.observed.size + 1);
-      this.#emit(this.#store(key, this.#slim(object)));
+      const slim = this.#slim(object);
+      this.#checkBytes(this.#bytes + this.#weigh(slim) - this.#weigh(this.#cache.observed.get(key)));
+      this.#emit(this.#store(key, slim));
     }
     this.#resourceVersion = resourceVersion;
   }
@@ -202,11 +210,13 @@ export class Informer<T extends KubeObject> {
     if (previous && previous.metadata.uid !== object.metadata.uid) {
       return [this.#remove(key, previous), ...this.#store(key, object)];
     }
+    this.#bytes += this.#weigh(object) - this.#weigh(previous);
     return [{ type: previous ? "updated" : "added", key, object, previous, echo: this.#cache.observe(key, object) }];
   }
 
   #remove(key: string, object: T): Change<T> {
     const previous = this.#cache.observed.get(key);
+    this.#bytes -= this.#weigh(previous);
     return { type: "deleted", key, object, previous, echo: this.#cache.observe(key, undefined) };
   }
 
@@ -227,6 +237,16 @@ export class Informer<T extends KubeObject> {
     const { maxObjects = Infinity, resource } = this.#options;
     if (count > maxObjects)
       throw new KubeError(0, "TooManyObjects", `There are more than ${maxObjects} ${resource.plural}`);
+  }
+
+  #weigh(object: T | undefined): number {
+    return object && this.#options.maxBytes !== undefined ? JSON.stringify(object).length : 0;
+  }
+
+  #checkBytes(bytes: number): void {
+    const { maxBytes = Infinity, resource } = this.#options;
+    if (bytes > maxBytes)
+      throw new KubeError(0, "TooManyObjects", `The ${resource.plural} take more than ${maxBytes} bytes`);
   }
 
   #guarded<R>(what: string, call: () => R): R | undefined {

@@ -1,6 +1,7 @@
 import type { NotReady, Ready } from "../../runtime/index.ts";
 import { CLUSTER_REASONS } from "../cluster/reasons.ts";
 import { MACHINE_REASONS } from "../machine/reasons.ts";
+import { WORKLOAD_REASONS } from "../workload/reasons.ts";
 
 const SHARED_REASONS = {
   Ready: { meaning: "All is well.", fix: "" },
@@ -85,6 +86,7 @@ const SHARED_REASONS = {
 export const REASON_GROUPS = {
   "Any kind": SHARED_REASONS,
   HetznerCluster: CLUSTER_REASONS,
+  "HetznerCluster, in CloudControllerReady": WORKLOAD_REASONS,
   "HetznerMachine and HCloudMachine": MACHINE_REASONS,
 } as const satisfies Record<string, Record<string, { meaning: string; fix: string }>>;
 

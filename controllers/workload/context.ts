@@ -13,8 +13,12 @@ import type {
   Registry,
 } from "../../runtime/index.ts";
 import type { Node } from "./nodes.ts";
+import type { ServerDirectory } from "./server-directory.ts";
 
-export type NodeServer = { kind: "cloud"; server: Server } | { kind: "robot"; server: RobotServer };
+export type NodeServer =
+  | { kind: "cloud"; server: Server }
+  /** `privateIP` is its vSwitch address, where the HetznerCluster states one. */
+  | { kind: "robot"; server: RobotServer; privateIP?: string | undefined };
 
 export type ServerLookup =
   | NodeServer
@@ -64,4 +68,9 @@ export interface WorkloadContext {
   readonly networkID: number | undefined;
   /** The cluster's first location. Absent when standalone, where the Nodes' servers tell. */
   readonly defaultLocation: string | undefined;
+}
+
+/** The context of the controllers that need more of the servers than `find`. */
+export interface NodeContext extends WorkloadContext {
+  readonly servers: ServerDirectory;
 }

@@ -47,6 +47,13 @@ export function slimNode({ apiVersion, kind, metadata, spec, status }: Node): No
   };
 }
 
+/** How both modes cache Nodes. */
+export const nodeCache = {
+  resource: nodes,
+  transform: slimNode,
+  indexes: { providerID: ({ spec }: Node): string[] => (spec.providerID ? [spec.providerID] : []) },
+};
+
 export function hasTaint(node: Node, key: string): boolean {
   return node.spec.taints?.some((taint) => taint.key === key) ?? false;
 }

@@ -540,14 +540,14 @@ spec:
                           description: Turns the controller on. Off when absent.
                         zoneLabel:
                           type: string
-                          description: What the label topology.kubernetes.io/zone holds.
+                          description: "What the label topology.kubernetes.io/zone holds: fsn1, fsn1-dc14, or nothing. Location when absent."
                           enum:
                             - Location
                             - Datacenter
                             - None
                         addressFamily:
                           type: string
-                          description: Which public addresses a Node gets.
+                          description: Which public addresses a Node gets. ipv4 when absent.
                           enum:
                             - ipv4
                             - ipv6
@@ -672,11 +672,21 @@ spec:
                           description: Turns the controller on. Off when absent.
                     nodeIPAM:
                       type: object
-                      description: Gives each Node a Pod range.
+                      description: Gives each Node a Pod range. Turn off kube-controller-manager's --allocate-node-cidrs first.
                       properties:
                         enabled:
                           type: boolean
                           description: Turns the controller on. Off when absent.
+                        ipv4MaskSize:
+                          type: integer
+                          description: Prefix length of a Node's IPv4 range. 24 when absent.
+                          minimum: 1
+                          maximum: 32
+                        ipv6MaskSize:
+                          type: integer
+                          description: Prefix length of a Node's IPv6 range. 64 when absent.
+                          minimum: 1
+                          maximum: 128
                     csrApproval:
                       type: object
                       description: Approves kubelet serving certificates that match their machine.
@@ -684,6 +694,27 @@ spec:
                         enabled:
                           type: boolean
                           description: Turns the controller on. On when absent, as in CAPH.
+                    robotServers:
+                      type: array
+                      description: The dedicated servers that may be Nodes of the cluster. They need Robot credentials in the Secret.
+                      items:
+                        type: object
+                        description: A dedicated server.
+                        properties:
+                          number:
+                            type: integer
+                            description: Its number in Robot.
+                            format: int64
+                            minimum: 1
+                            maximum: 9007199254740991
+                          privateIP:
+                            type: string
+                            description: Its address in the vSwitch, which Robot does not know.
+                            pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}$
+                        required:
+                          - number
+                      x-kubernetes-list-type: atomic
+                      maxItems: 1000
             status:
               type: object
               description: What exists at Hetzner for the cluster.
@@ -1416,14 +1447,14 @@ spec:
                           description: Turns the controller on. Off when absent.
                         zoneLabel:
                           type: string
-                          description: What the label topology.kubernetes.io/zone holds.
+                          description: "What the label topology.kubernetes.io/zone holds: fsn1, fsn1-dc14, or nothing. Location when absent."
                           enum:
                             - Location
                             - Datacenter
                             - None
                         addressFamily:
                           type: string
-                          description: Which public addresses a Node gets.
+                          description: Which public addresses a Node gets. ipv4 when absent.
                           enum:
                             - ipv4
                             - ipv6
@@ -1548,11 +1579,21 @@ spec:
                           description: Turns the controller on. Off when absent.
                     nodeIPAM:
                       type: object
-                      description: Gives each Node a Pod range.
+                      description: Gives each Node a Pod range. Turn off kube-controller-manager's --allocate-node-cidrs first.
                       properties:
                         enabled:
                           type: boolean
                           description: Turns the controller on. Off when absent.
+                        ipv4MaskSize:
+                          type: integer
+                          description: Prefix length of a Node's IPv4 range. 24 when absent.
+                          minimum: 1
+                          maximum: 32
+                        ipv6MaskSize:
+                          type: integer
+                          description: Prefix length of a Node's IPv6 range. 64 when absent.
+                          minimum: 1
+                          maximum: 128
                     csrApproval:
                       type: object
                       description: Approves kubelet serving certificates that match their machine.
@@ -1560,6 +1601,27 @@ spec:
                         enabled:
                           type: boolean
                           description: Turns the controller on. On when absent, as in CAPH.
+                    robotServers:
+                      type: array
+                      description: The dedicated servers that may be Nodes of the cluster. They need Robot credentials in the Secret.
+                      items:
+                        type: object
+                        description: A dedicated server.
+                        properties:
+                          number:
+                            type: integer
+                            description: Its number in Robot.
+                            format: int64
+                            minimum: 1
+                            maximum: 9007199254740991
+                          privateIP:
+                            type: string
+                            description: Its address in the vSwitch, which Robot does not know.
+                            pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}$
+                        required:
+                          - number
+                      x-kubernetes-list-type: atomic
+                      maxItems: 1000
             status:
               type: object
               description: What exists at Hetzner for the cluster.

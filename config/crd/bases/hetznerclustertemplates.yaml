@@ -542,14 +542,14 @@ spec:
                                   description: Turns the controller on. Off when absent.
                                 zoneLabel:
                                   type: string
-                                  description: What the label topology.kubernetes.io/zone holds.
+                                  description: "What the label topology.kubernetes.io/zone holds: fsn1, fsn1-dc14, or nothing. Location when absent."
                                   enum:
                                     - Location
                                     - Datacenter
                                     - None
                                 addressFamily:
                                   type: string
-                                  description: Which public addresses a Node gets.
+                                  description: Which public addresses a Node gets. ipv4 when absent.
                                   enum:
                                     - ipv4
                                     - ipv6
@@ -674,11 +674,21 @@ spec:
                                   description: Turns the controller on. Off when absent.
                             nodeIPAM:
                               type: object
-                              description: Gives each Node a Pod range.
+                              description: Gives each Node a Pod range. Turn off kube-controller-manager's --allocate-node-cidrs first.
                               properties:
                                 enabled:
                                   type: boolean
                                   description: Turns the controller on. Off when absent.
+                                ipv4MaskSize:
+                                  type: integer
+                                  description: Prefix length of a Node's IPv4 range. 24 when absent.
+                                  minimum: 1
+                                  maximum: 32
+                                ipv6MaskSize:
+                                  type: integer
+                                  description: Prefix length of a Node's IPv6 range. 64 when absent.
+                                  minimum: 1
+                                  maximum: 128
                             csrApproval:
                               type: object
                               description: Approves kubelet serving certificates that match their machine.
@@ -686,6 +696,27 @@ spec:
                                 enabled:
                                   type: boolean
                                   description: Turns the controller on. On when absent, as in CAPH.
+                            robotServers:
+                              type: array
+                              description: The dedicated servers that may be Nodes of the cluster. They need Robot credentials in the Secret.
+                              items:
+                                type: object
+                                description: A dedicated server.
+                                properties:
+                                  number:
+                                    type: integer
+                                    description: Its number in Robot.
+                                    format: int64
+                                    minimum: 1
+                                    maximum: 9007199254740991
+                                  privateIP:
+                                    type: string
+                                    description: Its address in the vSwitch, which Robot does not know.
+                                    pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}$
+                                required:
+                                  - number
+                              x-kubernetes-list-type: atomic
+                              maxItems: 1000
                   required:
                     - spec
               required:
@@ -1202,14 +1233,14 @@ spec:
                                   description: Turns the controller on. Off when absent.
                                 zoneLabel:
                                   type: string
-                                  description: What the label topology.kubernetes.io/zone holds.
+                                  description: "What the label topology.kubernetes.io/zone holds: fsn1, fsn1-dc14, or nothing. Location when absent."
                                   enum:
                                     - Location
                                     - Datacenter
                                     - None
                                 addressFamily:
                                   type: string
-                                  description: Which public addresses a Node gets.
+                                  description: Which public addresses a Node gets. ipv4 when absent.
                                   enum:
                                     - ipv4
                                     - ipv6
@@ -1334,11 +1365,21 @@ spec:
                                   description: Turns the controller on. Off when absent.
                             nodeIPAM:
                               type: object
-                              description: Gives each Node a Pod range.
+                              description: Gives each Node a Pod range. Turn off kube-controller-manager's --allocate-node-cidrs first.
                               properties:
                                 enabled:
                                   type: boolean
                                   description: Turns the controller on. Off when absent.
+                                ipv4MaskSize:
+                                  type: integer
+                                  description: Prefix length of a Node's IPv4 range. 24 when absent.
+                                  minimum: 1
+                                  maximum: 32
+                                ipv6MaskSize:
+                                  type: integer
+                                  description: Prefix length of a Node's IPv6 range. 64 when absent.
+                                  minimum: 1
+                                  maximum: 128
                             csrApproval:
                               type: object
                               description: Approves kubelet serving certificates that match their machine.
@@ -1346,6 +1387,27 @@ spec:
                                 enabled:
                                   type: boolean
                                   description: Turns the controller on. On when absent, as in CAPH.
+                            robotServers:
+                              type: array
+                              description: The dedicated servers that may be Nodes of the cluster. They need Robot credentials in the Secret.
+                              items:
+                                type: object
+                                description: A dedicated server.
+                                properties:
+                                  number:
+                                    type: integer
+                                    description: Its number in Robot.
+                                    format: int64
+                                    minimum: 1
+                                    maximum: 9007199254740991
+                                  privateIP:
+                                    type: string
+                                    description: Its address in the vSwitch, which Robot does not know.
+                                    pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}$
+                                required:
+                                  - number
+                              x-kubernetes-list-type: atomic
+                              maxItems: 1000
                   required:
                     - spec
               required:
