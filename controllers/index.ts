@@ -4,10 +4,11 @@ import type { ManagerContext } from "./manager-context.ts";
 import { Caches } from "./shared/caches.ts";
 import type { Context, Runnable } from "./shared/context.ts";
 import { CredentialStore } from "./shared/credentials.ts";
+import { Supervisor } from "./workload/hosted/supervisor.ts";
 
 function controllersOf(context: Context): Runnable[] {
   context.logger.debug("Setting up controllers");
-  return [];
+  return [new Supervisor(context)];
 }
 
 /** Runs every controller until the signal aborts, and resolves when they have stopped. A rejection ends the manager. */
