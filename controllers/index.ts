@@ -1,5 +1,6 @@
 import { LABEL } from "../hetzner/ownership.ts";
 import { Projects } from "../hetzner/projects.ts";
+import { credentialControllers } from "./identity/index.ts";
 import type { ManagerContext } from "./manager-context.ts";
 import { Caches } from "./shared/caches.ts";
 import type { Context, Runnable } from "./shared/context.ts";
@@ -7,8 +8,7 @@ import { CredentialStore } from "./shared/credentials.ts";
 import { Supervisor } from "./workload/hosted/supervisor.ts";
 
 function controllersOf(context: Context): Runnable[] {
-  context.logger.debug("Setting up controllers");
-  return [new Supervisor(context)];
+  return [...credentialControllers(context), new Supervisor(context)];
 }
 
 /** Runs every controller until the signal aborts, and resolves when they have stopped. A rejection ends the manager. */

@@ -12,6 +12,7 @@ resources:
   - ../manager
   - ../webhook
   - ../certmanager
+  - ../policy
 replacements:
   # The certificate is for the Service's final name.
   - source: { kind: Service, name: webhook-service, fieldPath: metadata.name }
@@ -30,7 +31,7 @@ replacements:
       - select: { kind: CustomResourceDefinition }
         fieldPaths: ["metadata.annotations.[cert-manager.io/inject-ca-from]"]
         options: { delimiter: /, index: 0, create: true }
-      - select: { group: admissionregistration.k8s.io }
+      - select: { kind: .*WebhookConfiguration }
         fieldPaths: ["metadata.annotations.[cert-manager.io/inject-ca-from]"]
         options: { delimiter: /, index: 0, create: true }
   - source: { kind: Certificate, fieldPath: metadata.name }
@@ -38,6 +39,14 @@ replacements:
       - select: { kind: CustomResourceDefinition }
         fieldPaths: ["metadata.annotations.[cert-manager.io/inject-ca-from]"]
         options: { delimiter: /, index: 1, create: true }
-      - select: { group: admissionregistration.k8s.io }
+      - select: { kind: .*WebhookConfiguration }
         fieldPaths: ["metadata.annotations.[cert-manager.io/inject-ca-from]"]
         options: { delimiter: /, index: 1, create: true }
+# kustomize does not know that these two kinds have no namespace.
+transformers:
+  - |
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata: { name: cluster-scoped-policy }
+    target: { kind: ValidatingAdmissionPolicy.* }
+    patch: '[{ "op": "remove", "path": "/metadata/namespace" }]'

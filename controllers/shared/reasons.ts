@@ -1,5 +1,6 @@
 import type { NotReady, Ready } from "../../runtime/index.ts";
 import { CLUSTER_REASONS } from "../cluster/reasons.ts";
+import { IDENTITY_REASONS } from "../identity/reasons.ts";
 import { MACHINE_REASONS } from "../machine/reasons.ts";
 import { WORKLOAD_REASONS } from "../workload/reasons.ts";
 
@@ -88,6 +89,7 @@ export const REASON_GROUPS = {
   HetznerCluster: CLUSTER_REASONS,
   "HetznerCluster, in CloudControllerReady": WORKLOAD_REASONS,
   "HetznerMachine and HCloudMachine": MACHINE_REASONS,
+  HetznerClusterIdentity: IDENTITY_REASONS,
 } as const satisfies Record<string, Record<string, { meaning: string; fix: string }>>;
 
 type Groups = typeof REASON_GROUPS;

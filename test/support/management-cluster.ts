@@ -56,6 +56,7 @@ async function startKubeControllers(api: ApiServer, cleanup: Cleanup): Promise<v
     startProcess("kube-controller-manager", [
       `--kubeconfig=${api.kubeconfig}`,
       "--controllers=garbagecollector,namespace,clusterrole-aggregation",
+      "--use-service-account-credentials",
       "--secure-port=0",
       "--leader-elect=false",
       "--kube-api-qps=200",
