@@ -7,3 +7,7 @@ export function useKubernetes(): Promise<void>;
 export function clusterApiManifests(): Promise<string>;
 /** A folder with `clusterctl` and a manager named after each provider label. */
 export function clusterApiPrograms(): Promise<string>;
+/** The conda prefix that holds bin/node and npm. PATH is not changed. */
+export function oldestNode(): Promise<string>;
+/** The folder that holds the package's usr/. Undefined on a system without apt. */
+export function unpackedCloudInit(): Promise<string | undefined>;

@@ -20,8 +20,8 @@ function isOnPath(program) {
   return (process.env.PATH ?? "").split(delimiter).some((folder) => fs.existsSync(join(folder, program)));
 }
 
-async function useConda(name, what, packages) {
-  const prefix = await installOnce(name, what, async (folder) => {
+function installConda(name, what, packages) {
+  return installOnce(name, what, async (folder) => {
     if (!isOnPath("micromamba")) {
       throw new InstallError(`Missing: ${what}. Put that on PATH, or install micromamba and run this again.`);
     }
@@ -36,7 +36,14 @@ async function useConda(name, what, packages) {
       ...packages,
     ]);
   });
-  process.env.PATH = join(prefix, "bin") + delimiter + process.env.PATH;
+}
+
+async function useConda(name, what, packages) {
+  process.env.PATH = join(await installConda(name, what, packages), "bin") + delimiter + process.env.PATH;
+}
+
+export function oldestNode() {
+  return installConda("node-22.19", "Node 22.19, the oldest that caphz supports", ["nodejs=22.19"]);
 }
 
 export async function useNode() {
@@ -87,5 +94,20 @@ export function clusterApiPrograms() {
       fs.renameSync(join(GOBIN, fs.readdirSync(GOBIN)[0]), join(folder, name));
     }
     fs.rmdirSync(GOBIN);
+  });
+}
+
+const cloudInitLibraries =
+  `attr certifi chardet charset-normalizer configobj idna jinja2 json-pointer jsonpatch jsonschema
+  markupsafe netifaces pyrsistent requests six urllib3 yaml`.split(/\s+/);
+
+export async function unpackedCloudInit() {
+  if (!["apt-get", "dpkg"].every(isOnPath) || !fs.existsSync("/usr/bin/python3")) return undefined;
+  // Installing the package would set up services that probe for a cloud at the next boot. Unpacking runs nothing.
+  return installOnce("cloud-init", "Debian's cloud-init, unpacked", async (folder) => {
+    fs.mkdirSync(folder, { recursive: true });
+    const packages = ["cloud-init", ...cloudInitLibraries.map((name) => `python3-${name}`)];
+    await runStep("apt-get", ["download", ...packages], { cwd: folder });
+    for (const file of fs.readdirSync(folder)) await runStep("dpkg", ["-x", file, "."], { cwd: folder });
   });
 }

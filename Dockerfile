@@ -1,0 +1,25 @@
+# docker buildx build --platform linux/amd64,linux/arm64 --tag registry.example.com/caphz:v0.1.0 --push .
+#
+# BUILD_IMAGE needs Node, npm and a shell. RUNTIME_IMAGE needs only `node`, 22.19 or newer, on its PATH or in /nodejs/bin.
+ARG BUILD_IMAGE=docker.io/library/node:24-slim
+ARG RUNTIME_IMAGE=gcr.io/distroless/nodejs24-debian12:nonroot
+
+# The bundle is plain JavaScript: it is built once, on the builder's own platform, and serves every architecture.
+FROM --platform=$BUILDPLATFORM $BUILD_IMAGE AS build
+WORKDIR /src
+COPY package.json package-lock.json ./
+RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
+COPY . .
+RUN node scripts/build.js \
+  && mkdir /app \
+  && cp -R package.json bin dist /app \
+  && chmod -R a+rX /app
+
+FROM $RUNTIME_IMAGE
+LABEL org.opencontainers.image.title="caphz" \
+  org.opencontainers.image.description="Cluster API infrastructure provider for Hetzner"
+COPY --from=build /app /app
+ENV PATH=/nodejs/bin:$PATH
+USER 65532:65532
+ENTRYPOINT ["node", "/app/bin/caphz.js"]
+CMD ["manager"]
