@@ -1,3 +1,4 @@
+import { cloudControllerCommand } from "./cloud-controller.ts";
 import { newCommand } from "./flags.ts";
 import { managerCommand } from "./manager.ts";
 import { simulatorCommand } from "./simulator.ts";
@@ -9,5 +10,6 @@ await newCommand("caphz")
   .version(version)
   .enablePositionalOptions()
   .addCommand(managerCommand)
+  .addCommand(cloudControllerCommand)
   .addCommand(simulatorCommand)
   .parseAsync();

@@ -9,6 +9,9 @@ const readOptions = addManagerFlags(managerCommand, process.env);
 
 managerCommand.action(async () => {
   const options = readOptions();
-  const { runManager } = await import("./manager-process.ts");
-  await runManager(options);
+  const [{ runMain }, { startManager }] = await Promise.all([
+    import("./process-main.ts"),
+    import("./manager-start.ts"),
+  ]);
+  await runMain(startManager, options);
 });
