@@ -1,14 +1,23 @@
 import { LABEL } from "../hetzner/ownership.ts";
 import { Projects } from "../hetzner/projects.ts";
 import { credentialControllers } from "./identity/index.ts";
+import { capacityControllers } from "./capacity/controller.ts";
 import type { ManagerContext } from "./manager-context.ts";
+import { poolControllers } from "./pool/controller.ts";
+import { remediationControllers } from "./remediation/controller.ts";
 import { Caches } from "./shared/caches.ts";
 import type { Context, Runnable } from "./shared/context.ts";
 import { CredentialStore } from "./shared/credentials.ts";
 import { Supervisor } from "./workload/hosted/supervisor.ts";
 
 function controllersOf(context: Context): Runnable[] {
-  return [...credentialControllers(context), new Supervisor(context)];
+  return [
+    ...credentialControllers(context),
+    ...poolControllers(context),
+    ...remediationControllers(context),
+    ...capacityControllers(context),
+    new Supervisor(context),
+  ];
 }
 
 /** Runs every controller until the signal aborts, and resolves when they have stopped. A rejection ends the manager. */

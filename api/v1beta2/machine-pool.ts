@@ -1,6 +1,6 @@
 import type { Static } from "typebox";
 import type { ApiObject } from "../object.ts";
-import { flag, int32, intOrString, list, object, optional, text } from "../schema.ts";
+import { flag, int32, intOrString, list, object, optional, text, timestamp } from "../schema.ts";
 import { commonStatus, initialization, scaleFromZeroStatus, type Template, template } from "./common.ts";
 import { machineSpec } from "./machine.ts";
 
@@ -13,7 +13,7 @@ const strategy = object(
     maxUnavailable: intOrString("Servers that may be missing from the desired number, as a count or a percentage.", {
       default: 0,
     }),
-    progressDeadlineSeconds: int32("Time that a new server may take to become ready before the rollout stalls.", {
+    progressDeadlineSeconds: int32("Time without a replaced server after which the rollout counts as stalled.", {
       minimum: 1,
       default: 900,
     }),
@@ -44,6 +44,12 @@ export const machinePoolStatus = object("The state of the pool's servers.", {
   readyReplicas: optional(int32("Servers that are ready.")),
   upToDateReplicas: optional(int32("Servers that match the template.")),
   outdatedReplicas: optional(int32("Servers that wait to be replaced.")),
+  rollout: optional(
+    object("The rollout that is under way.", {
+      revision: text("A digest of what the servers are being changed to."),
+      lastProgressTime: timestamp("When it began, or when an outdated server last went."),
+    }),
+  ),
   infrastructureMachineKind: optional(text("The kind of the object that stands for each server.")),
 });
 export type HetznerMachinePoolStatus = Static<typeof machinePoolStatus>;

@@ -93,7 +93,7 @@ export const machineStatus = object("The server as Hetzner last reported it.", {
   choiceReason: optional(text("Why it got this type and location.")),
   instanceState: optional(text("Hetzner's status of the server, such as running.")),
   sshKeys: optional(list("SSH keys that the server was created with.", sshKey)),
-  lastRemediatedAt: optional(timestamp("When a reboot last brought the machine back.")),
+  lastRemediatedAt: optional(timestamp("When remediation last rebooted the server.")),
   bootState: optional(text("The boot phase that CAPH recorded.")),
   bootStateSince: optional(timestamp("When bootState last changed.", { nullable: true })),
   externalIDs: optional(

@@ -27,6 +27,8 @@ export const remediationStatus = object("How far the remediation has come.", {
   phase: optional(text("Running, Waiting, Succeeded or Deleting machine.")),
   retryCount: optional(integer("Reboots so far.")),
   lastRemediated: optional(timestamp("When the last reboot was sent.")),
+  lastRecovered: optional(timestamp("When the Node was found healthy after that reboot.")),
+  busySince: optional(timestamp("Since when Hetzner has refused the next reboot.")),
 });
 export type HetznerRemediationStatus = Static<typeof remediationStatus>;
 

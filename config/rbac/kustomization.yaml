@@ -4,3 +4,4 @@ resources:
   - service-account.yaml
   - role.yaml
   - role-binding.yaml
+  - autoscaler-role.yaml

@@ -79,6 +79,10 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines/status]
     verbs: [patch]
+  # A pool tells a changed bootstrap config from a rotated join token.
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get]
   # Tokens, bootstrap data and kubeconfigs. Patching keeps a token until its clusters are gone.
   - apiGroups: [""]
     resources: [secrets]

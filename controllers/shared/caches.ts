@@ -17,6 +17,10 @@ export const BY = {
   ownerKey: "ownerKey",
   /** HetznerClusters, by `spec.clusterID`. */
   clusterID: "clusterID",
+  /** HetznerMachines by the key of their HetznerMachinePool, and Machines by that of their MachinePool. */
+  pool: "pool",
+  /** MachinePools, by the key of their bootstrap Secret. */
+  bootstrapData: "bootstrapData",
 } as const;
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
@@ -25,6 +29,11 @@ const MACHINE_CONDITIONS = new Set(["Ready", "Available", "NodeHealthy", "Health
 
 const present = (value: string | undefined): string[] => (value ? [value] : []);
 const byCluster = { [BY.cluster]: (object: KubeObject) => present(clusterKeyOf(object)) };
+const sibling = ({ metadata }: KubeObject, name: string | undefined): string[] =>
+  name ? [keyOf({ namespace: metadata.namespace, name })] : [];
+const byPool = (owner: Resource) => ({
+  [BY.pool]: (object: KubeObject) => sibling(object, kinds.ownerName(object, owner)),
+});
 
 /** The informers that controllers share. */
 export class Caches {
@@ -46,7 +55,10 @@ export class Caches {
   constructor(context: ManagerContext) {
     this.#context = context;
     this.clusters = this.add(kinds.clusters, { indexes: {} });
-    this.machines = this.add(kinds.machines, { transform: slimMachine });
+    this.machines = this.add(kinds.machines, {
+      transform: slimMachine,
+      indexes: { ...byCluster, ...byPool(kinds.machinePools) },
+    });
     this.hetznerClusters = this.add(kinds.hetznerClusters, {
       indexes: { ...byCluster, [BY.clusterID]: (object) => present(object.spec.clusterID) },
     });
@@ -54,6 +66,7 @@ export class Caches {
       this.add(kinds.infraMachines(kind), {
         indexes: {
           ...byCluster,
+          ...byPool(kinds.hetznerMachinePools),
           [BY.controlPlaneOf]: (object) => (isControlPlane(object) ? present(clusterKeyOf(object)) : []),
           [BY.ownerKey]: ({ metadata }) => [ownerKey(metadata.namespace ?? "", { kind, name: metadata.name })],
         },
@@ -61,7 +74,15 @@ export class Caches {
     this.infraMachines = { HetznerMachine: infra("HetznerMachine"), HCloudMachine: infra("HCloudMachine") };
     this.identities = this.add(kinds.identities, { indexes: {} });
     this.pools = context.options.featureGates.MachinePool
-      ? { machinePools: this.add(kinds.machinePools), hetznerMachinePools: this.add(kinds.hetznerMachinePools) }
+      ? {
+          machinePools: this.add(kinds.machinePools, {
+            indexes: {
+              ...byCluster,
+              [BY.bootstrapData]: (pool) => sibling(pool, pool.spec.template.spec.bootstrap?.dataSecretName),
+            },
+          }),
+          hetznerMachinePools: this.add(kinds.hetznerMachinePools),
+        }
       : undefined;
     this.namespaces = this.add(kinds.namespaces, { metadataOnly: true, indexes: {} });
     this.secrets = this.add<KubeObject>(secrets, {

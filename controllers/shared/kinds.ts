@@ -37,6 +37,7 @@ export interface MachineSpec {
   failureDomain?: string;
   providerID?: string;
   version?: string;
+  minReadySeconds?: number;
 }
 
 export interface Machine extends KubeObject {

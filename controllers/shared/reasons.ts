@@ -2,6 +2,8 @@ import type { NotReady, Ready } from "../../runtime/index.ts";
 import { CLUSTER_REASONS } from "../cluster/reasons.ts";
 import { IDENTITY_REASONS } from "../identity/reasons.ts";
 import { MACHINE_REASONS } from "../machine/reasons.ts";
+import { POOL_REASONS } from "../pool/reasons.ts";
+import { REMEDIATION_REASONS } from "../remediation/reasons.ts";
 import { WORKLOAD_REASONS } from "../workload/reasons.ts";
 
 const SHARED_REASONS = {
@@ -90,6 +92,8 @@ export const REASON_GROUPS = {
   "HetznerCluster, in CloudControllerReady": WORKLOAD_REASONS,
   "HetznerMachine and HCloudMachine": MACHINE_REASONS,
   HetznerClusterIdentity: IDENTITY_REASONS,
+  HetznerMachinePool: POOL_REASONS,
+  "HetznerRemediation and HCloudRemediation": REMEDIATION_REASONS,
 } as const satisfies Record<string, Record<string, { meaning: string; fix: string }>>;
 
 type Groups = typeof REASON_GROUPS;

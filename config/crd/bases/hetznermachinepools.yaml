@@ -320,7 +320,7 @@ spec:
                       default: 0
                     progressDeadlineSeconds:
                       type: integer
-                      description: Time that a new server may take to become ready before the rollout stalls.
+                      description: Time without a replaced server after which the rollout counts as stalled.
                       format: int32
                       minimum: 1
                       default: 900
@@ -415,6 +415,20 @@ spec:
                   type: integer
                   description: Servers that wait to be replaced.
                   format: int32
+                rollout:
+                  type: object
+                  description: The rollout that is under way.
+                  properties:
+                    revision:
+                      type: string
+                      description: A digest of what the servers are being changed to.
+                    lastProgressTime:
+                      type: string
+                      description: When it began, or when an outdated server last went.
+                      format: date-time
+                  required:
+                    - revision
+                    - lastProgressTime
                 infrastructureMachineKind:
                   type: string
                   description: The kind of the object that stands for each server.
@@ -768,7 +782,7 @@ spec:
                       default: 0
                     progressDeadlineSeconds:
                       type: integer
-                      description: Time that a new server may take to become ready before the rollout stalls.
+                      description: Time without a replaced server after which the rollout counts as stalled.
                       format: int32
                       minimum: 1
                       default: 900
@@ -925,6 +939,20 @@ spec:
                   type: integer
                   description: Servers that wait to be replaced.
                   format: int32
+                rollout:
+                  type: object
+                  description: The rollout that is under way.
+                  properties:
+                    revision:
+                      type: string
+                      description: A digest of what the servers are being changed to.
+                    lastProgressTime:
+                      type: string
+                      description: When it began, or when an outdated server last went.
+                      format: date-time
+                  required:
+                    - revision
+                    - lastProgressTime
                 infrastructureMachineKind:
                   type: string
                   description: The kind of the object that stands for each server.

@@ -320,7 +320,7 @@ spec:
                               default: 0
                             progressDeadlineSeconds:
                               type: integer
-                              description: Time that a new server may take to become ready before the rollout stalls.
+                              description: Time without a replaced server after which the rollout counts as stalled.
                               format: int32
                               minimum: 1
                               default: 900
@@ -623,7 +623,7 @@ spec:
                               default: 0
                             progressDeadlineSeconds:
                               type: integer
-                              description: Time that a new server may take to become ready before the rollout stalls.
+                              description: Time without a replaced server after which the rollout counts as stalled.
                               format: int32
                               minimum: 1
                               default: 900

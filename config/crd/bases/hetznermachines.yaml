@@ -381,7 +381,7 @@ spec:
                   x-kubernetes-list-type: atomic
                 lastRemediatedAt:
                   type: string
-                  description: When a reboot last brought the machine back.
+                  description: When remediation last rebooted the server.
                   format: date-time
                 bootState:
                   type: string
@@ -887,7 +887,7 @@ spec:
                   x-kubernetes-list-type: atomic
                 lastRemediatedAt:
                   type: string
-                  description: When a reboot last brought the machine back.
+                  description: When remediation last rebooted the server.
                   format: date-time
                 bootState:
                   type: string

@@ -134,6 +134,14 @@ spec:
                   type: string
                   description: When the last reboot was sent.
                   format: date-time
+                lastRecovered:
+                  type: string
+                  description: When the Node was found healthy after that reboot.
+                  format: date-time
+                busySince:
+                  type: string
+                  description: Since when Hetzner has refused the next reboot.
+                  format: date-time
                 failureReason:
                   type: string
                   description: A terminal failure that CAPH recorded, as one word.
@@ -363,4 +371,12 @@ spec:
                 lastRemediated:
                   type: string
                   description: When the last reboot was sent.
+                  format: date-time
+                lastRecovered:
+                  type: string
+                  description: When the Node was found healthy after that reboot.
+                  format: date-time
+                busySince:
+                  type: string
+                  description: Since when Hetzner has refused the next reboot.
                   format: date-time

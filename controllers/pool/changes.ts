@@ -1,0 +1,87 @@
+/** The writes of the pool reconciler. */
+import { API_VERSION, CLUSTER_NAME_LABEL, POOL_NAME_LABEL, WATCH_FILTER_LABEL } from "../../api/names.ts";
+import type { HetznerMachine, HetznerMachinePool } from "../../api/v1beta2/index.ts";
+import { type MachinePool, machines } from "../shared/kinds.ts";
+import type { Pass } from "../shared/pass.ts";
+import { FAILURE_DOMAIN_ANNOTATION, isDeleting } from "../shared/state.ts";
+import { type Blueprint, MADE_FOR } from "./drift.ts";
+import { hetznerMachines, type Roster, strandedMachines } from "./members.ts";
+import { newMemberName, poolLabel } from "./names.ts";
+
+type PoolPass = Pass<HetznerMachinePool>;
+type Metadata = Record<"labels" | "annotations", Record<string, string>>;
+
+/** What every member carries, and gets without being replaced. */
+function sharedMetadata({ metadata, spec }: HetznerMachinePool, machinePool: MachinePool): Metadata {
+  const watchFilter = metadata.labels?.[WATCH_FILTER_LABEL];
+  const isOurs = (key: string): boolean =>
+    [FAILURE_DOMAIN_ANNOTATION, ...Object.values<string>(MADE_FOR)].includes(key);
+  const annotations = Object.entries(spec.template.metadata?.annotations ?? {}).filter(([key]) => !isOurs(key));
+  return {
+    labels: {
+      ...spec.template.metadata?.labels,
+      ...(watchFilter && { [WATCH_FILTER_LABEL]: watchFilter }),
+      [CLUSTER_NAME_LABEL]: machinePool.spec.clusterName,
+      [POOL_NAME_LABEL]: poolLabel(machinePool.metadata.name),
+    },
+    annotations: Object.fromEntries(annotations),
+  };
+}
+
+export async function createMember(
+  { context, object: pool, signal }: PoolPass,
+  machinePool: MachinePool,
+  blueprint: Blueprint,
+  domain: string | undefined,
+): Promise<void> {
+  const { labels, annotations } = sharedMetadata(pool, machinePool);
+  const member: HetznerMachine = {
+    apiVersion: API_VERSION,
+    kind: hetznerMachines.kind,
+    metadata: {
+      namespace: pool.metadata.namespace,
+      name: newMemberName(machinePool.metadata.name),
+      labels,
+      annotations: {
+        ...annotations,
+        ...(domain && { [FAILURE_DOMAIN_ANNOTATION]: domain }),
+        ...(blueprint.version && { [MADE_FOR.version]: blueprint.version }),
+        [MADE_FOR.bootstrap]: blueprint.bootstrap,
+      },
+      // Cluster API makes the Machine the controller, and fails if there is one already.
+      ownerReferences: [
+        { apiVersion: API_VERSION, kind: pool.kind, name: pool.metadata.name, uid: pool.metadata.uid ?? "" },
+      ],
+    },
+    spec: blueprint.spec,
+  };
+  await context.kube.create(hetznerMachines, member, { signal });
+}
+
+export async function propagateMetadata(pass: PoolPass, machinePool: MachinePool, roster: Roster): Promise<void> {
+  const { context, signal } = pass;
+  const metadata = sharedMetadata(pass.object, machinePool);
+  const lacks = (member: HetznerMachine, field: keyof Metadata): boolean =>
+    Object.entries(metadata[field]).some(([key, value]) => member.metadata[field]?.[key] !== value);
+  for (const member of roster.members) {
+    if (isDeleting(member) || !(lacks(member, "labels") || lacks(member, "annotations"))) continue;
+    await context.kube.mergePatch(hetznerMachines, member.metadata, { metadata }, { signal });
+  }
+}
+
+/** Deletes the Machine, which drains its Node first. Only a member that has none is deleted itself. */
+export async function removeMember({ context, signal }: PoolPass, roster: Roster, name: string): Promise<void> {
+  const machine = roster.machines.get(name);
+  const target = machine ?? roster.members.find(({ metadata }) => metadata.name === name);
+  if (!target || isDeleting(target)) return;
+  await context.kube.delete(machine ? machines : hetznerMachines, target.metadata, { signal });
+}
+
+export async function removeStrandedMachines({ context, signal }: PoolPass, roster: Roster): Promise<void> {
+  for (const { metadata, spec } of strandedMachines(roster)) {
+    // It may belong to another pool of the same MachinePool, or be newer than the list of members.
+    const ref = { namespace: metadata.namespace, name: spec.infrastructureRef.name };
+    const member = await context.kube.get(hetznerMachines, ref, { signal });
+    if (!member || isDeleting(member)) await context.kube.delete(machines, metadata, { signal });
+  }
+}

@@ -1,0 +1,74 @@
+/** Whether a member still is what its pool asks for. */
+import { isDeepStrictEqual } from "node:util";
+import { STATE_ANNOTATION_PREFIX } from "../../api/names.ts";
+import type { HetznerMachine, HetznerMachineSpec } from "../../api/v1beta2/index.ts";
+import type { Server } from "../../hetzner/wire.ts";
+import { permitsType } from "../capacity/permitted.ts";
+import { annotation, FAILURE_DOMAIN_ANNOTATION } from "../shared/state.ts";
+
+/** What a member was made for, as far as its spec does not say. */
+export const MADE_FOR = {
+  version: `${STATE_ANNOTATION_PREFIX}kubernetes-version`,
+  bootstrap: `${STATE_ANNOTATION_PREFIX}bootstrap`,
+} as const;
+
+/** What a member created now would be. */
+export interface Blueprint {
+  readonly spec: HetznerMachineSpec;
+  readonly version: string | undefined;
+  readonly bootstrap: string;
+  /** The MachinePool's failure domains. */
+  readonly domains: readonly string[];
+  /** The Cluster's, where a member that has none of its own may be. */
+  readonly clusterDomains: readonly string[];
+}
+
+const CHOICE_FIELDS = ["type", "fallbackTypes", "requirements", "fallbackLocations"] as const;
+const NOT_COMPARED = new Set<string>([...CHOICE_FIELDS, "providerID", "clusterID"]);
+
+/** Only then does it matter which type and location the server got. A price rise or a retirement replaces nothing. */
+export function choicesChanged(member: HetznerMachine, { spec }: Blueprint): boolean {
+  return CHOICE_FIELDS.some((field) => !isSame(member.spec[field], spec[field]));
+}
+
+export function domainOf(member: HetznerMachine): string | undefined {
+  return annotation(member, FAILURE_DOMAIN_ANNOTATION) ?? member.status?.failureDomain;
+}
+
+/** Names the first thing that differs. `server` is needed where `choicesChanged`, and absent if there is none. */
+export function driftOf(member: HetznerMachine, blueprint: Blueprint, server: Server | undefined): string | undefined {
+  if (annotation(member, MADE_FOR.version) !== (blueprint.version || undefined)) return "Kubernetes version";
+  if (annotation(member, MADE_FOR.bootstrap) !== blueprint.bootstrap) return "bootstrap configuration";
+  const [has, wants] = [settingsOf(member.spec), settingsOf(blueprint.spec)];
+  const field = Object.keys({ ...has, ...wants }).find(
+    (key) => !NOT_COMPARED.has(key) && !isSame(has[key], wants[key]),
+  );
+  if (field) return field;
+  if (!isInPermittedDomain(member, blueprint)) return "location";
+  if (!choicesChanged(member, blueprint)) return undefined;
+  if (!server || !permitsType(blueprint.spec, server.server_type)) return "server type";
+
+  const { name } = server.location;
+  const elsewhere = [...blueprint.domains, ...blueprint.clusterDomains, ...(blueprint.spec.fallbackLocations ?? [])];
+  const fellBack = !annotation(member, FAILURE_DOMAIN_ANNOTATION) && member.spec.fallbackLocations?.includes(name);
+  return fellBack && !elsewhere.includes(name) ? "location" : undefined;
+}
+
+function isInPermittedDomain(member: HetznerMachine, { domains }: Blueprint): boolean {
+  const domain = domainOf(member);
+  // A server whose status a move has lost is somewhere, and will say where.
+  return domains.length === 0 || (domain === undefined ? Boolean(member.spec.providerID) : domains.includes(domain));
+}
+
+/** The webhook spells this default out on a machine, but not in a template. */
+function settingsOf(spec: HetznerMachineSpec): Record<string, unknown> {
+  return { ...spec, publicNetwork: spec.publicNetwork ?? { enableIPv4: true, enableIPv6: true } };
+}
+
+/** Tools add and drop empty lists and maps as they write a manifest. */
+function isSame(a: unknown, b: unknown): boolean {
+  const isEmpty = (value: unknown): boolean => typeof value === "object" && Object.keys(value ?? {}).length === 0;
+  const plain = (value: unknown): unknown =>
+    JSON.parse(JSON.stringify(value ?? null, (_key, part: unknown) => (isEmpty(part) ? undefined : part)) ?? "null");
+  return isDeepStrictEqual(plain(a), plain(b));
+}

@@ -1,0 +1,62 @@
+/** What to do next about an unhealthy Machine. */
+import type { HetznerMachine, HetznerRemediationSpec, HetznerRemediationStatus } from "../../api/v1beta2/index.ts";
+import { formatDuration, getCondition, isConditionTrue } from "../../runtime/index.ts";
+import type { Machine } from "../shared/kinds.ts";
+import { hasAnnotation } from "../shared/state.ts";
+
+export const REMEDIATE_ANNOTATION = "cluster.x-k8s.io/remediate-machine";
+/** How long the health check gets to notice a Node that is back. */
+export const VERDICT_MS = 60_000;
+
+export interface Case {
+  readonly strategy: HetznerRemediationSpec["strategy"];
+  readonly status: HetznerRemediationStatus;
+  readonly machine: Machine;
+  readonly infraMachine: HetznerMachine;
+  readonly nowMs: number;
+}
+
+export type Step =
+  /** `healthy`: the health check is content, and deletes the request. `blind`: it cannot see the Node. */
+  | { do: "healthy" | "blind" | "reboot" }
+  /** The Node is back: lift the user's mark, and leave the verdict to the health check. */
+  | { do: "recover" }
+  | { do: "wait"; delayMs: number }
+  | { do: "replace"; why: string };
+
+export function decide(facts: Case): Step {
+  const { strategy, status, machine, infraMachine, nowMs } = facts;
+  const conditions = machine.status?.conditions;
+  if (isConditionTrue(conditions, "HealthCheckSucceeded")) return { do: "healthy" };
+  if (getCondition(infraMachine.status?.conditions, "Ready")?.reason === "ServerGone") {
+    return { do: "replace", why: "Its server no longer exists." };
+  }
+  if (machine.status?.nodeRef && getCondition(conditions, "NodeHealthy")?.reason === "ConnectionDown") {
+    return { do: "blind" };
+  }
+  if (!status.lastRemediated) return firstStep(facts);
+
+  const timeoutMs = (strategy?.timeoutSeconds ?? 0) * 1000;
+  const rebootLeftMs = Date.parse(status.lastRemediated) + timeoutMs - nowMs;
+  if (rebootLeftMs > 0) return { do: "wait", delayMs: rebootLeftMs };
+  if (isConditionTrue(conditions, "NodeHealthy")) {
+    if (!status.lastRecovered || hasAnnotation(machine, REMEDIATE_ANNOTATION)) return { do: "recover" };
+    const verdictLeftMs = Date.parse(status.lastRecovered) + VERDICT_MS - nowMs;
+    if (verdictLeftMs > 0) return { do: "wait", delayMs: verdictLeftMs };
+  }
+  if ((status.retryCount ?? 0) < (strategy?.retryLimit ?? 0)) return { do: "reboot" };
+  return { do: "replace", why: `It is still unhealthy after reboot ${status.retryCount}.` };
+}
+
+function firstStep({ strategy, infraMachine, nowMs }: Case): Step {
+  if (!infraMachine.spec.providerID) return { do: "replace", why: "It never had a running server." };
+  if (strategy?.type !== "Reboot" || (strategy.retryLimit ?? 0) <= 0) {
+    return { do: "replace", why: "The strategy allows no reboot." };
+  }
+  const cooldownMs = strategy.cooldownSeconds * 1000;
+  const last = infraMachine.status?.lastRemediatedAt;
+  if (last && cooldownMs > 0 && nowMs - Date.parse(last) < cooldownMs) {
+    return { do: "replace", why: `It failed again within ${formatDuration(cooldownMs)} of a reboot.` };
+  }
+  return { do: "reboot" };
+}
