@@ -18,7 +18,7 @@ export async function kustomize(folder: string): Promise<string> {
 
 /** kustomize drops quotes, but a name such as 2024 or "me: laptop" must still be text once clusterctl fills it in. */
 function quoteNames(template: string): string {
-  return template.replace(/(?<=[:-] )\$\{\w+_NAME\}$/gm, '"$&"');
+  return template.replace(/(?<=[:-] )\$\{(\w+_NAME|NAMESPACE)\}$/gm, '"$&"');
 }
 
 /** The flavors and classes, by the file names that clusterctl looks for. */

@@ -9,6 +9,7 @@ spec:
     apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
     kind: HetznerMachineTemplate
     name: ${CLUSTER_NAME}-control-plane
+    namespace: ${NAMESPACE}
   controlPlaneConfig:
     controlplane:
       generateType: controlplane
