@@ -26,7 +26,7 @@ export interface CollectionOptions<T> {
   actions: ActionTracker;
   /** The name of one item in replies, such as `load_balancer`. */
   kind: string;
-  /** Narrows what is listed. Without it the collection holds the whole project. */
+  /** A label that everything in the collection has. Without it the collection holds the whole project. */
   selector?: string | undefined;
   /** Drops what is not needed, and what changes without meaning anything. */
   trim?: (item: T) => T;
@@ -53,6 +53,7 @@ export class Collection<T extends Resource> {
   readonly #unclear = new Map<string, { labels: Labels; untilMs: number }>();
   readonly #writes = new Serial<number>();
   #lastStamp = 0;
+  #doubtedAtMs = -Infinity;
   #listedAtMs: number | undefined;
   #listing: Promise<void> | undefined;
 
@@ -73,11 +74,16 @@ export class Collection<T extends Resource> {
 
   /** Makes sure that a complete list began within `maxAgeMs`. Callers at the same time share one. */
   async load(caller: Caller, maxAgeMs = Infinity): Promise<void> {
-    const oldestMs = this.stamp() - maxAgeMs;
+    const oldestMs = Math.max(this.stamp() - maxAgeMs, this.#doubtedAtMs);
     while (this.#listedAtMs === undefined || this.#listedAtMs < oldestMs) {
       this.#listing ??= this.#list(caller).finally(() => (this.#listing = undefined));
       await this.#listing;
     }
+  }
+
+  /** Hetzner refused something that the cache showed: it is listed again when next needed, at a bounded rate. */
+  doubt(): void {
+    this.#doubtedAtMs = this.stamp() - MISS_REFRESH_MS;
   }
 
   all(): T[] {
@@ -106,8 +112,9 @@ export class Collection<T extends Resource> {
   async read(id: number, caller: Caller): Promise<T | undefined> {
     const startedAt = this.stamp();
     const body = await unless(["not_found"], this.options.client.get(`${this.path}/${id}`, {}, caller));
-    this.learn(id, body && itemOf<T>(body, this.kind), startedAt);
-    return this.get(id);
+    const item = body && itemOf<T>(body, this.kind);
+    this.learn(id, item, startedAt);
+    return item && (this.get(id) ?? item);
   }
 
   /** Lists afresh what matches `query`, and caches it. */
@@ -223,7 +230,9 @@ export class Collection<T extends Resource> {
     if ((this.#knownAt.get(id) ?? 0) > asOf) return;
     this.#knownAt.set(id, asOf);
     const before = this.#items.get(id);
-    const after = reply && (this.options.trim?.(reply) ?? reply);
+    const { selector, trim } = this.options;
+    const belongs = reply && (selector === undefined || selector in reply.labels);
+    const after = belongs ? (trim?.(reply) ?? reply) : undefined;
     if (isDeepStrictEqual(before, after)) return;
     if (before) this.#byCluster.remove(before.labels[LABEL.clusterID], id);
     if (after) {

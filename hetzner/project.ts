@@ -35,7 +35,7 @@ export type ProjectEvent =
   | { type: "health" };
 
 export interface ProjectOptions extends ClientOptions {
-  /** Which servers the inventory lists. Without it, all of the project's. */
+  /** The key of a label that the inventory's servers have. Without it, it holds all of the project's. */
   serverSelector?: string | undefined;
 }
 

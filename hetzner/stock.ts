@@ -1,5 +1,6 @@
 import type { Clock } from "./clock.ts";
 import { HetznerError } from "./errors.ts";
+import { isGroupFull } from "./spread.ts";
 
 /** Why Hetzner would not create a server: no stock, a quota of the account, or something wrong in the request. */
 export type RefusalKind = "sold-out" | "quota" | "invalid";
@@ -29,7 +30,7 @@ const HOLD_MS: Record<RefusalKind, number> = { "sold-out": 120_000, quota: 120_0
 const GATE_IDLE_MS = 2000;
 
 export function refusalKind(error: unknown): RefusalKind | undefined {
-  if (!(error instanceof HetznerError)) return undefined;
+  if (!(error instanceof HetznerError) || isGroupFull(error)) return undefined;
   if (["resource_unavailable", "placement_error", "maintenance"].includes(error.code)) return "sold-out";
   if (error.code === "resource_limit_exceeded") return "quota";
   if (error.code === "invalid_input" && /unsupported location for server type/i.test(error.message)) return "sold-out";

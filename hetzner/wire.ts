@@ -113,6 +113,7 @@ export interface Firewall extends Resource {
     readonly type: string;
     readonly server?: { readonly id: number };
     readonly label_selector?: { readonly selector: string };
+    readonly applied_to_resources?: readonly { readonly server?: { readonly id: number } }[];
   }[];
 }
 

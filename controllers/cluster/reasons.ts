@@ -12,6 +12,10 @@ export const CLUSTER_REASONS = {
       "Servers or load balancers that are not the cluster's are attached to its network, and deleting it would detach them.",
     fix: "Detach those that the message names.",
   },
+  ResourceInUse: {
+    meaning: "Something that is not the cluster's uses its firewall, placement group, certificate, address or volume.",
+    fix: "Take what the message names off it.",
+  },
   RangeOverlap: {
     meaning: "The Cluster's Pod or Service range overlaps the servers' subnet, so some addresses cannot be reached.",
     fix: "Choose ranges that do not overlap.",
@@ -47,8 +51,7 @@ export const CLUSTER_REASONS = {
     fix: "Delete the Cluster rather than the HetznerCluster, and see the machines' conditions.",
   },
   ServersRemain: {
-    meaning:
-      "Servers carry the cluster's ID but have no machine here. They may belong to a newer copy of this management cluster.",
-    fix: "Delete the servers that the message names, or run the manager with `--orphan-collector=enabled`.",
+    meaning: "The HetznerCluster alone was deleted, and servers without a machine still carry the cluster's ID.",
+    fix: "Delete the Cluster, which removes them, or delete them in Hetzner.",
   },
 } as const;

@@ -48,10 +48,6 @@ export const MACHINE_REASONS = {
       "None of the listed primary IPs exists, is free and is in a permitted location, or one would be deleted with the server.",
     fix: "Add one, or turn off its auto-delete. A replacement waits until its predecessor has gone.",
   },
-  NoNetworkInterface: {
-    meaning: "The server would have neither a public address nor a private network.",
-    fix: "Turn on one of them.",
-  },
   WaitingForCapacity: {
     meaning: "Every permitted type is sold out in every permitted location. caphz tries again every few minutes.",
     fix: "Wait, or add `fallbackTypes` or `fallbackLocations`.",

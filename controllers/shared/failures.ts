@@ -1,6 +1,7 @@
 import { TROUBLE_MESSAGES } from "../../hetzner/breaker.ts";
+import { MISS_REFRESH_MS, type Reference } from "../../hetzner/collection.ts";
 import type { HetznerError } from "../../hetzner/errors.ts";
-import { stalled, waiting } from "../../runtime/index.ts";
+import { type KubeObject, stalled, waiting } from "../../runtime/index.ts";
 import type { Setback } from "./reasons.ts";
 
 export const SLOW_RETRY_MS = 5 * 60_000;
@@ -36,4 +37,13 @@ export function setbackOf(error: HetznerError): Setback {
     return stalled("QuotaExceeded", `${message} Ask Hetzner to raise the limit, or free some.`, 2 * 60_000);
   if (FINAL.has(code)) return stalled("RequestRefused", message, SLOW_RETRY_MS);
   return waiting("RequestFailed", `${message} Trying again.`, retryAfterMs);
+}
+
+/** How soon to look again for something that the user must create: quickly while they are likely to be at it. */
+export function missingRetryMs({ metadata }: KubeObject, nowMs: number): number {
+  return nowMs - Date.parse(metadata.creationTimestamp ?? "") < 15 * 60_000 ? MISS_REFRESH_MS : 4 * MISS_REFRESH_MS;
+}
+
+export function describeReference({ id, name }: Reference): string {
+  return id === undefined ? `named ${JSON.stringify(name)}` : `with the ID ${id}`;
 }

@@ -1,0 +1,82 @@
+import type { HetznerCluster } from "../../api/v1beta2/index.ts";
+import { LABEL } from "../../hetzner/ownership.ts";
+import type { Resource } from "../../hetzner/wire.ts";
+import { Controller, keyOf, type KubeObject } from "../../runtime/index.ts";
+import { BY } from "../shared/caches.ts";
+import { differs, isNews } from "../shared/changes.ts";
+import type { Context } from "../shared/context.ts";
+import { hetznerClusters, MACHINE_KINDS } from "../shared/kinds.ts";
+import { CLOUD_BACKOFF, reconcileObject, type Reconciler } from "../shared/loop.ts";
+import type { Pass } from "../shared/pass.ts";
+import type { Result } from "../shared/reasons.ts";
+import { clusterKeyOf, isControlPlane, isDeleting, isManagedElsewhere } from "../shared/state.ts";
+import { applyCluster } from "./apply.ts";
+import { reportHealth } from "./open.ts";
+import { removeCluster } from "./remove.ts";
+
+/** Lets a burst of deleted workers cause one look for placement groups that have emptied. */
+const AFTER_WORKERS_MS = 10_000;
+
+export function clusterController(context: Context): Controller {
+  const informer = context.caches.hetznerClusters;
+  const withHealth = (step: (pass: Pass<HetznerCluster>) => Promise<Result>) => async (pass: Pass<HetznerCluster>) => {
+    const outcome = await step(pass);
+    reportHealth(pass, context.projects.heldBy(keyOf(pass.object)));
+    return outcome;
+  };
+  const reconciler: Reconciler<HetznerCluster> = { resource: hetznerClusters, informer, apply: withHealth(applyCluster), remove: withHealth(removeCluster) };
+  const controller = new Controller({
+    ...context,
+    name: "hetznercluster",
+    backoff: CLOUD_BACKOFF,
+    concurrency: context.options.clusterConcurrency,
+    resync: { periodMs: context.options.syncPeriodMs, keys: () => informer.keys() },
+    reconcile: async (key, signal) => {
+      const object = informer.get(key);
+      return object && !isManagedElsewhere(object) ? reconcileObject(context, reconciler, key, signal) : {};
+    },
+  });
+  watchKubernetes(context, controller);
+  watchHetzner(context, controller);
+  return controller;
+}
+
+function watchKubernetes({ caches, credentials }: Context, controller: Controller): void {
+  const wakeClusterOf = (object: KubeObject, delayMs = 0): void => {
+    const cluster = caches.hetznerClusterOf(clusterKeyOf(object));
+    if (cluster) controller.enqueueAfter(keyOf(cluster), delayMs);
+  };
+  caches.hetznerClusters.onChange((change) => {
+    if (isNews(change)) controller.enqueue(change.key);
+  });
+  caches.clusters.onChange((change) => {
+    if (!differs(change, (cluster) => [cluster.spec, isDeleting(cluster)])) return;
+    for (const key of caches.hetznerClusters.keysByIndex(BY.cluster, change.key)) controller.enqueue(key);
+  });
+  caches.machines.onChange(({ object, previous }) => {
+    if (isControlPlane(object) && isDeleting(object) && !isDeleting(previous)) wakeClusterOf(object);
+  });
+  for (const kind of MACHINE_KINDS) {
+    caches.infraMachines[kind].onChange((change) => {
+      const { type, object } = change;
+      if (type === "deleted") wakeClusterOf(object, isDeleting(caches.hetznerClusterOf(clusterKeyOf(object))) ? 500 : AFTER_WORKERS_MS);
+      else if (isControlPlane(object) && isNews(change)) wakeClusterOf(object);
+    });
+  }
+  credentials.onChange((cluster) => controller.enqueue(keyOf(cluster)));
+}
+
+function watchHetzner({ caches, projects }: Context, controller: Controller): void {
+  const wakeOwner = ({ labels }: Resource): void => {
+    const id = labels[LABEL.clusterID] ?? labels[LABEL.usedBy] ?? "";
+    for (const key of caches.hetznerClusters.keysByIndex(BY.clusterID, id)) controller.enqueue(key);
+  };
+  projects.subscribe((event, project) => {
+    if (event.type === "read") return;
+    const shared = event.type === "changed" && ["network", "firewall", "load_balancer"].includes(event.kind);
+    // Any cluster of the project may have named a resource that no cluster owns.
+    if (event.type === "health" || (shared && !event.resource.labels[LABEL.clusterID])) {
+      for (const key of projects.holdersOf(project)) controller.enqueue(key);
+    } else if (!["worker", "service-load-balancer"].includes(event.resource.labels[LABEL.role] ?? "")) wakeOwner(event.resource);
+  });
+}

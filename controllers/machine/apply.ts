@@ -1,0 +1,104 @@
+import { ignoredMachineFields } from "../../api/ignored-fields.ts";
+import { BLOCK_MOVE_ANNOTATION } from "../../api/names.ts";
+import type { HetznerMachine } from "../../api/v1beta2/index.ts";
+import { providerIDOf, serverIDIn } from "../../hetzner/addresses.ts";
+import { carries } from "../../hetzner/ownership.ts";
+import type { Server } from "../../hetzner/wire.ts";
+import { ready, stalled, waiting } from "../../runtime/index.ts";
+import { applyFirewall } from "../cluster/firewalls.ts";
+import { findAttachment, resolveFirewalls } from "../cluster/lookup.ts";
+import { reportIgnoredFields } from "../shared/ignored-fields.ts";
+import type { Pass } from "../shared/pass.ts";
+import type { Result } from "../shared/reasons.ts";
+import { annotation, isControlPlane, STATE } from "../shared/state.ts";
+import { createServer } from "./create.ts";
+import { originOf } from "./origin.ts";
+import { type MachineScope, type Memory, openMachine } from "./scope.ts";
+import { lacksNetwork, noteFailedStart, startServer } from "./start.ts";
+import { deprecationsOf, statusOf } from "./status.ts";
+
+export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): Promise<Result> {
+  const { context, object } = pass;
+  reportIgnoredFields(pass, ignoredMachineFields(object.spec));
+  if (!object.spec.providerID && !annotation(object, STATE.creating)) {
+    const origin = originOf(context.caches, object);
+    if (origin.state !== "ready") return origin;
+  }
+  const opened = await openMachine(pass, memory, isControlPlane(object) ? "urgent" : "create");
+  if (opened.state !== "ready") return opened;
+  const scope = opened.status;
+  const found = object.spec.providerID ? await findRecorded(scope) : await provision(scope);
+  if (found.state !== "ready") return found;
+  const server = found.status;
+  const blocked = annotation(pass.object, STATE.creating) !== undefined;
+  await pass.store({
+    finalizer: true,
+    spec: { providerID: providerIDOf(server) },
+    annotations: blocked ? { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } : {},
+  });
+  Object.assign(pass.status, statusOf(server, pass.status), { initialization: { provisioned: true } });
+  await pass.attempt(() => repair(scope, server));
+  await pass.attempt(() => warnOfRetirement(scope, server));
+  const stopped = server.status === "off" || server.status === "stopping";
+  return stopped ? stalled("ServerStopped", `Server ${server.id} is off. Power it on, or let a MachineHealthCheck deal with it.`) : ready();
+}
+
+/** Ready with the server once it runs. Until then the machine has no provider ID, and a failed start can be made again. */
+async function provision(scope: MachineScope): Promise<Result<Server>> {
+  const { pass, project, memory } = scope;
+  let [server] = project.servers.owned(scope.labels);
+  if (!server) {
+    Object.assign(pass.status, { serverID: undefined, instanceState: undefined, addresses: undefined });
+    if (memory.start) return noteFailedStart(scope, `Server ${memory.start.serverID} vanished before it booted.`);
+    const pauseMs = (memory.retry?.atMs ?? 0) - pass.context.clock.now();
+    if (memory.retry && pauseMs > 0) return waiting("ServerFailedToStart", memory.retry.why, pauseMs);
+    const origin = originOf(pass.context.caches, pass.object);
+    const created = origin.state === "ready" ? await createServer(scope, origin.status) : origin;
+    if (created.state !== "ready") return created;
+    server = created.status;
+  }
+  Object.assign(pass.status, statusOf(server, pass.status));
+  const attachment = await findAttachment(scope);
+  if (attachment.state !== "ready") return attachment;
+  const started = await startServer(scope, server, attachment.status);
+  if (started.state !== "ready") return started;
+  memory.start = memory.retry = undefined;
+  pass.context.events.normal(pass.object, "ServerRunning", `Server ${server.name} (${server.id}) runs as ${server.server_type.name} in ${server.location.name}.`);
+  return ready(server);
+}
+
+/** The server of the provider ID. It counts as gone only on a 404, with a token that is known to be the right one. */
+export async function findRecorded({ pass, project, caller, labels, memory }: MachineScope): Promise<Result<Server>> {
+  const { providerID } = pass.object.spec;
+  const id = serverIDIn(providerID);
+  const server = id === undefined || memory.gone ? undefined : (project.servers.get(id) ?? (await project.servers.read(id, caller)));
+  if (id === undefined || (server && !carries(server, labels))) {
+    return stalled("ServerNotOwned", `spec.providerID ${providerID} does not name a server with this machine's labels, so it is left alone. Restore the labels, or delete the Machine.`);
+  }
+  if (server && server.status !== "deleting") return ready(server);
+  memory.gone = !server;
+  pass.status.instanceState = undefined;
+  return stalled("ServerGone", `Server ${id} no longer exists, and a machine never gets a second one. Delete the Machine, or let a MachineHealthCheck replace it.`);
+}
+
+/** Puts back a network or a firewall that was taken off by hand. The cluster's own firewalls are its reconciler's work. */
+async function repair(scope: MachineScope, server: Server): Promise<Result> {
+  const { project, caller, pass } = scope;
+  if (server.status !== "running") return ready();
+  const attachment = await findAttachment(scope);
+  if (attachment.state === "ready" && lacksNetwork(server, attachment.status)) {
+    await project.servers.act(server.id, "attach_to_network", { network: attachment.status.network.id, ip_range: attachment.status.range }, caller);
+  }
+  const firewalls = await resolveFirewalls(scope, pass.object.spec.firewalls ?? [], "spec.firewalls");
+  for (const firewall of firewalls.state === "ready" ? firewalls.status : []) await applyFirewall(scope, firewall, [server]);
+  return ready();
+}
+
+async function warnOfRetirement({ project, caller, pass }: MachineScope, server: Server): Promise<Result> {
+  if (project.health !== "ok") return ready();
+  const notes = deprecationsOf(server, await project.catalogue.serverTypes({ ...caller, priority: "background" }));
+  if (!notes) pass.removeCondition("Deprecated");
+  else if (pass.condition("Deprecated")?.status !== "True") pass.context.events.warning(pass.object, "Deprecated", notes);
+  if (notes) pass.setCondition("Deprecated", "True", "Deprecated", `${notes} The server keeps running. Roll to a template with a current one.`);
+  return ready();
+}
