@@ -2,21 +2,27 @@ import { LABEL } from "../hetzner/ownership.ts";
 import { Projects } from "../hetzner/projects.ts";
 import { credentialControllers } from "./identity/index.ts";
 import { capacityControllers } from "./capacity/controller.ts";
+import { clusterController } from "./cluster/index.ts";
+import { machineController } from "./machine/index.ts";
 import type { ManagerContext } from "./manager-context.ts";
 import { poolControllers } from "./pool/controller.ts";
 import { remediationControllers } from "./remediation/controller.ts";
 import { Caches } from "./shared/caches.ts";
 import type { Context, Runnable } from "./shared/context.ts";
 import { CredentialStore } from "./shared/credentials.ts";
+import { MACHINE_KINDS } from "./shared/kinds.ts";
 import { Supervisor } from "./workload/hosted/supervisor.ts";
 
 function controllersOf(context: Context): Runnable[] {
+  const supervisor = new Supervisor(context);
   return [
+    clusterController(context, supervisor),
+    ...MACHINE_KINDS.map((kind) => machineController(context, kind)),
     ...credentialControllers(context),
     ...poolControllers(context),
     ...remediationControllers(context),
     ...capacityControllers(context),
-    new Supervisor(context),
+    supervisor,
   ];
 }
 

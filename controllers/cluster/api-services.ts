@@ -21,8 +21,12 @@ export function apiServices(
   controlPlanes: readonly HetznerMachine[],
 ): ApiServices {
   const unprepared = (key: string): boolean => controlPlanes.some((machine) => annotation(machine, key) !== "true");
-  const holdProxy = spec.enableProxyProtocol === true && present?.proxyprotocol === false && unprepared(PROXY_PROTOCOL_READY);
-  const holdCheck = (spec.healthCheck?.protocol ?? "tcp") !== "tcp" && present?.health_check.protocol === "tcp" && unprepared(HTTP_CHECK_READY);
+  const holdProxy =
+    spec.enableProxyProtocol === true && present?.proxyprotocol === false && unprepared(PROXY_PROTOCOL_READY);
+  const holdCheck =
+    (spec.healthCheck?.protocol ?? "tcp") !== "tcp" &&
+    present?.health_check.protocol === "tcp" &&
+    unprepared(HTTP_CHECK_READY);
   const api: WantedService = {
     protocol: "tcp",
     listen_port: listenPort,
@@ -30,11 +34,13 @@ export function apiServices(
     proxyprotocol: !holdProxy && spec.enableProxyProtocol === true,
     health_check: spec.healthCheck && !holdCheck ? healthCheck(spec.healthCheck, spec.port) : undefined,
   };
-  const extras = (spec.extraServices ?? []).flatMap(({ protocol = "tcp", listenPort: port, destinationPort }): WantedService[] => {
-    if (!port || port === listenPort) return [];
-    const destination = destinationPort || port;
-    return [{ protocol, listen_port: port, destination_port: destination, health_check: { port: destination } }];
-  });
+  const extras = (spec.extraServices ?? []).flatMap(
+    ({ protocol = "tcp", listenPort: port, destinationPort }): WantedService[] => {
+      if (!port || port === listenPort) return [];
+      const destination = destinationPort || port;
+      return [{ protocol, listen_port: port, destination_port: destination, health_check: { port: destination } }];
+    },
+  );
   const services = [...new Map([api, ...extras].map((service) => [service.listen_port, service])).values()];
   return { services, awaited: holdProxy ? PROXY_PROTOCOL_READY : holdCheck ? HTTP_CHECK_READY : undefined };
 }
@@ -47,6 +53,7 @@ function healthCheck(check: HealthCheckSpec, destinationPort: number): WantedSer
     interval: intervalSeconds,
     timeout: timeoutSeconds,
     retries,
-    http: protocol === "tcp" ? undefined : { domain, path, response, status_codes: statusCodes, tls: protocol === "https" },
+    http:
+      protocol === "tcp" ? undefined : { domain, path, response, status_codes: statusCodes, tls: protocol === "https" },
   };
 }

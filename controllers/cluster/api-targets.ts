@@ -26,7 +26,11 @@ export async function reconcileTargets(
       const isTarget = balancer.targets.some((target) => target.server?.id === server.id);
       if (isDeleting(machine) || isDeleting(caches.machineOf(machine))) {
         if (isTarget) leaving.add(server.id);
-      } else if (!isTarget && server.status === "running" && (privately ? privateIP(server, api.networkID) : server.public_net.ipv4)) {
+      } else if (
+        !isTarget &&
+        server.status === "running" &&
+        (privately ? privateIP(server, api.networkID) : server.public_net.ipv4)
+      ) {
         targets.push({ type: "server", server: { id: server.id }, use_private_ip: privately });
       }
     }
@@ -40,9 +44,14 @@ export async function reconcileTargets(
 }
 
 /** Which of the leaving servers can go now: all once another target is healthy, and until then only unhealthy ones. */
-export function removableTargets(balancer: Pick<LoadBalancer, "targets">, leaving: ReadonlySet<number>, listenPort: number): Set<number> {
+export function removableTargets(
+  balancer: Pick<LoadBalancer, "targets">,
+  leaving: ReadonlySet<number>,
+  listenPort: number,
+): Set<number> {
   const targets = balancer.targets.flatMap((target) => target.targets ?? [target]);
-  const health = (target: LoadBalancerTarget): string | undefined => target.health_status?.find((each) => each.listen_port === listenPort)?.status;
+  const health = (target: LoadBalancerTarget): string | undefined =>
+    target.health_status?.find((each) => each.listen_port === listenPort)?.status;
   const staying = targets.filter((target) => !leaving.has(target.server?.id ?? 0));
   if (staying.some((target) => health(target) === "healthy")) return new Set(leaving);
   const useless = targets.filter((target) => staying.length > 0 && health(target) === "unhealthy");

@@ -30,7 +30,9 @@ export async function applyCluster(pass: Pass<HetznerCluster>): Promise<Result> 
   const network = await pass.step("NetworkReady", () => reconcileNetwork(scope));
   const outcomes = [
     network,
-    await pass.step("ControlPlaneEndpointReady", async () => (network.state === "ready" ? reconcileEndpoint(scope, network.status) : network)),
+    await pass.step("ControlPlaneEndpointReady", async () =>
+      network.state === "ready" ? reconcileEndpoint(scope, network.status) : network,
+    ),
     await pass.step("FirewallsReady", () => reconcileFirewalls(scope)),
     await pass.step("PlacementGroupsReady", () => reconcilePlacementGroups(scope)),
   ];
@@ -38,7 +40,8 @@ export async function applyCluster(pass: Pass<HetznerCluster>): Promise<Result> 
   const [setback] = [...setbacks.filter((each) => each.state === "stalled"), ...setbacks];
   // Cluster API stops health checks while Ready is False, so once provisioned only a lasting fault turns it.
   if (setback) return { ...setback, passing: setback.passing === true || setback.state === "waiting" };
-  if (annotation(pass.object, STATE.creating)) await pass.store({ annotations: { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } });
+  if (annotation(pass.object, STATE.creating))
+    await pass.store({ annotations: { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } });
   pass.status.initialization = { provisioned: true };
   return ready();
 }
@@ -48,5 +51,8 @@ async function reconcileEndpoint(scope: ClusterScope, attachment: Attachment | u
   if (balancer?.enabled) return reconcileLoadBalancer(scope, balancer, attachment);
   const ofCluster = scope.pass.context.caches.clusterOf(scope.pass.object)?.spec?.controlPlaneEndpoint;
   if ([endpoint, ofCluster].some((each) => each?.host && each.port)) return ready();
-  return waiting("WaitingForEndpoint", "There is no load balancer. Set spec.controlPlaneEndpoint, or wait for the hosted control plane to set it.");
+  return waiting(
+    "WaitingForEndpoint",
+    "There is no load balancer. Set spec.controlPlaneEndpoint, or wait for the hosted control plane to set it.",
+  );
 }

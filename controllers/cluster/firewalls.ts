@@ -5,7 +5,14 @@ import type { Firewall, FirewallRule, Server } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { findFirewalls, labelsFor } from "./lookup.ts";
-import { additionsOf, announceCreate, type ClusterScope, extraLabels, type LookupScope, recordAdditions } from "./scope.ts";
+import {
+  additionsOf,
+  announceCreate,
+  type ClusterScope,
+  extraLabels,
+  type LookupScope,
+  recordAdditions,
+} from "./scope.ts";
 import { deleteFirewall } from "./teardown.ts";
 
 const SERVER_ROLES = { controlPlane: "control-plane", workers: "worker" } as const;
@@ -24,7 +31,10 @@ export async function reconcileFirewalls(scope: ClusterScope): Promise<Result> {
   return ready();
 }
 
-async function reconcileRole(scope: ClusterScope, role: FirewallRole): Promise<Result<{ role: FirewallRole; id: number }[]>> {
+async function reconcileRole(
+  scope: ClusterScope,
+  role: FirewallRole,
+): Promise<Result<{ role: FirewallRole; id: number }[]>> {
   const { project, identity } = scope;
   const rules = scope.spec.firewalls?.[role]?.rules;
   const [own] = project.firewalls.owned(labelsFor(scope, "firewall", role));
@@ -36,7 +46,9 @@ async function reconcileRole(scope: ClusterScope, role: FirewallRole): Promise<R
   const supplied = wanted.status.slice(rules ? 1 : 0).map(({ id }) => ({ role, id }));
   const dropped = recorded.filter((each) => each.role === role && !supplied.some(({ id }) => id === each.id));
   const record = (ofRole: typeof recorded): Promise<void> => {
-    const all = [...recorded.filter((each) => each.role !== role), ...ofRole].toSorted((a, b) => a.role.localeCompare(b.role) || a.id - b.id);
+    const all = [...recorded.filter((each) => each.role !== role), ...ofRole].toSorted(
+      (a, b) => a.role.localeCompare(b.role) || a.id - b.id,
+    );
     return recordAdditions(scope, { firewalls: all.length > 0 ? all : undefined });
   };
   await record([...supplied, ...dropped]);
@@ -52,7 +64,12 @@ async function reconcileRole(scope: ClusterScope, role: FirewallRole): Promise<R
   return ready(wanted.status.map(({ id }) => ({ role, id })));
 }
 
-async function keepOwn(scope: ClusterScope, role: FirewallRole, own: Firewall | undefined, rules: FirewallRule[]): Promise<void> {
+async function keepOwn(
+  scope: ClusterScope,
+  role: FirewallRole,
+  own: Firewall | undefined,
+  rules: FirewallRule[],
+): Promise<void> {
   const { project, caller } = scope;
   if (!own) {
     await announceCreate(scope);
@@ -64,40 +81,76 @@ async function keepOwn(scope: ClusterScope, role: FirewallRole, own: Firewall | 
 }
 
 /** Applies a firewall to those of `servers` that should have it and lack it, in one request. */
-export async function applyFirewall({ project, caller }: LookupScope, firewall: Firewall, servers: readonly Server[]): Promise<void> {
+export async function applyFirewall(
+  { project, caller }: LookupScope,
+  firewall: Firewall,
+  servers: readonly Server[],
+): Promise<void> {
   const covered = coveredBy(firewall);
   const listedAtMs = project.firewalls.listedAtMs ?? 0;
   const suspects = servers.filter(({ id, status, public_net: net, created }) => {
     if (covered.has(id) || !(net.ipv4 ?? net.ipv6) || !["running", "off"].includes(status)) return false;
-    return !net.firewalls?.some((each) => each.id === firewall.id) || listedAtMs > Date.parse(created) + APPLIED_WITHIN_MS;
+    return (
+      !net.firewalls?.some((each) => each.id === firewall.id) || listedAtMs > Date.parse(created) + APPLIED_WITHIN_MS
+    );
   });
   const fresh = suspects.length > 0 ? await project.firewalls.read(firewall.id, caller) : undefined;
   const coveredNow = fresh && coveredBy(fresh);
   const lacking = suspects.filter(({ id }) => coveredNow?.has(id) === false);
-  if (lacking.length > 0) await project.firewalls.act(firewall.id, "apply_to_resources", { apply_to: lacking.map(asResource) }, caller);
+  if (lacking.length > 0)
+    await project.firewalls.act(firewall.id, "apply_to_resources", { apply_to: lacking.map(asResource) }, caller);
 }
 
-async function takeOff({ project, caller }: LookupScope, firewallID: number, servers: readonly Server[]): Promise<void> {
+async function takeOff(
+  { project, caller }: LookupScope,
+  firewallID: number,
+  servers: readonly Server[],
+): Promise<void> {
   const firewall = await project.firewalls.read(firewallID, caller);
   const applied = servers.filter(({ id }) => firewall?.applied_to.some(({ server }) => server?.id === id));
-  if (applied.length > 0) await project.firewalls.act(firewallID, "remove_from_resources", { remove_from: applied.map(asResource) }, caller);
+  if (applied.length > 0)
+    await project.firewalls.act(firewallID, "remove_from_resources", { remove_from: applied.map(asResource) }, caller);
 }
 
 function coveredBy(firewall: Firewall): Set<number | undefined> {
-  return new Set(firewall.applied_to.flatMap((each) => each.applied_to_resources ?? [each]).map(({ server }) => server?.id));
+  return new Set(
+    firewall.applied_to.flatMap((each) => each.applied_to_resources ?? [each]).map(({ server }) => server?.id),
+  );
 }
 
 function asResource({ id }: Server): object {
   return { type: "server", server: { id } };
 }
 
-function toWire({ description, direction, protocol, port, sourceIPs = [], destinationIPs = [] }: RuleSpec): FirewallRule {
-  return { description, direction, protocol, port, ...(direction === "in" ? { source_ips: sourceIPs } : { destination_ips: destinationIPs }) };
+function toWire({
+  description,
+  direction,
+  protocol,
+  port,
+  sourceIPs = [],
+  destinationIPs = [],
+}: RuleSpec): FirewallRule {
+  return {
+    description,
+    direction,
+    protocol,
+    port,
+    ...(direction === "in" ? { source_ips: sourceIPs } : { destination_ips: destinationIPs }),
+  };
 }
 
 /** Equal for rules that mean the same. Hetzner normalises addresses and fills in nulls. */
 function fingerprint(rules: readonly FirewallRule[]): string {
   const ranges = (cidrs: readonly string[] = []): string[] => [...new Set(cidrs.map(normalCIDR))].toSorted();
-  const lines = rules.map((rule) => JSON.stringify([rule.direction, rule.protocol, rule.port ?? "", ranges(rule.source_ips), ranges(rule.destination_ips), rule.description ?? ""]));
+  const lines = rules.map((rule) =>
+    JSON.stringify([
+      rule.direction,
+      rule.protocol,
+      rule.port ?? "",
+      ranges(rule.source_ips),
+      ranges(rule.destination_ips),
+      rule.description ?? "",
+    ]),
+  );
   return lines.toSorted().join("\n");
 }

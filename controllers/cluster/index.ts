@@ -7,9 +7,8 @@ import { differs, isNews } from "../shared/changes.ts";
 import type { Context } from "../shared/context.ts";
 import { hetznerClusters, MACHINE_KINDS } from "../shared/kinds.ts";
 import { CLOUD_BACKOFF, reconcileObject, type Reconciler } from "../shared/loop.ts";
-import type { Pass } from "../shared/pass.ts";
-import type { Result } from "../shared/reasons.ts";
 import { clusterKeyOf, isControlPlane, isDeleting, isManagedElsewhere } from "../shared/state.ts";
+import type { Supervisor } from "../workload/hosted/supervisor.ts";
 import { applyCluster } from "./apply.ts";
 import { reportHealth } from "./open.ts";
 import { removeCluster } from "./remove.ts";
@@ -17,14 +16,28 @@ import { removeCluster } from "./remove.ts";
 /** Lets a burst of deleted workers cause one look for placement groups that have emptied. */
 const AFTER_WORKERS_MS = 10_000;
 
-export function clusterController(context: Context): Controller {
+export function clusterController(context: Context, supervisor: Supervisor): Controller {
   const informer = context.caches.hetznerClusters;
-  const withHealth = (step: (pass: Pass<HetznerCluster>) => Promise<Result>) => async (pass: Pass<HetznerCluster>) => {
-    const outcome = await step(pass);
-    reportHealth(pass, context.projects.heldBy(keyOf(pass.object)));
-    return outcome;
+  const reconciler: Reconciler<HetznerCluster> = {
+    resource: hetznerClusters,
+    informer,
+    apply: async (pass) => {
+      const outcome = await applyCluster(pass);
+      reportHealth(pass);
+      const hosted = supervisor.outcomeOf(keyOf(pass.object));
+      if (hosted === "off") pass.removeCondition("CloudControllerReady");
+      else if (hosted) pass.report("CloudControllerReady", hosted);
+      return outcome;
+    },
+    remove: async (pass) => {
+      // Nothing may create a load balancer behind the teardown's back.
+      await supervisor.stop(keyOf(pass.object));
+      pass.removeCondition("CloudControllerReady");
+      const outcome = await pass.attempt(() => removeCluster(pass));
+      reportHealth(pass);
+      return outcome;
+    },
   };
-  const reconciler: Reconciler<HetznerCluster> = { resource: hetznerClusters, informer, apply: withHealth(applyCluster), remove: withHealth(removeCluster) };
   const controller = new Controller({
     ...context,
     name: "hetznercluster",
@@ -36,6 +49,7 @@ export function clusterController(context: Context): Controller {
       return object && !isManagedElsewhere(object) ? reconcileObject(context, reconciler, key, signal) : {};
     },
   });
+  supervisor.onChange((key) => controller.enqueue(key));
   watchKubernetes(context, controller);
   watchHetzner(context, controller);
   return controller;
@@ -59,7 +73,8 @@ function watchKubernetes({ caches, credentials }: Context, controller: Controlle
   for (const kind of MACHINE_KINDS) {
     caches.infraMachines[kind].onChange((change) => {
       const { type, object } = change;
-      if (type === "deleted") wakeClusterOf(object, isDeleting(caches.hetznerClusterOf(clusterKeyOf(object))) ? 500 : AFTER_WORKERS_MS);
+      if (type === "deleted")
+        wakeClusterOf(object, isDeleting(caches.hetznerClusterOf(clusterKeyOf(object))) ? 500 : AFTER_WORKERS_MS);
       else if (isControlPlane(object) && isNews(change)) wakeClusterOf(object);
     });
   }
@@ -77,6 +92,7 @@ function watchHetzner({ caches, projects }: Context, controller: Controller): vo
     // Any cluster of the project may have named a resource that no cluster owns.
     if (event.type === "health" || (shared && !event.resource.labels[LABEL.clusterID])) {
       for (const key of projects.holdersOf(project)) controller.enqueue(key);
-    } else if (!["worker", "service-load-balancer"].includes(event.resource.labels[LABEL.role] ?? "")) wakeOwner(event.resource);
+    } else if (!["worker", "service-load-balancer"].includes(event.resource.labels[LABEL.role] ?? ""))
+      wakeOwner(event.resource);
   });
 }

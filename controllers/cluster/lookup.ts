@@ -37,7 +37,11 @@ export async function findNetwork(scope: LookupScope): Promise<Result<Network | 
   if (!ref) return ready(project.networks.owned(labelsFor(scope, "network"))[0]);
   const network = await project.networks.resolve(ref, caller);
   if (network) return ready(network);
-  return stalled("NetworkNotFound", `The project has no network ${describeReference(ref)}. Create it, or correct spec.hcloudNetwork.existing.`, scope.missingRetryMs);
+  return stalled(
+    "NetworkNotFound",
+    `The project has no network ${describeReference(ref)}. Create it, or correct spec.hcloudNetwork.existing.`,
+    scope.missingRetryMs,
+  );
 }
 
 export function cloudSubnets(network: Network): Subnet[] {
@@ -48,9 +52,14 @@ export function attachmentIn(scope: LookupScope, network: Network): Result<Attac
   const wanted = scope.hetznerCluster.spec.hcloudNetwork?.subnetCidrBlock;
   const subnets = cloudSubnets(network);
   const subnet = subnets.length === 1 ? subnets[0] : subnets.find((each) => each.ip_range === wanted);
-  if (subnet) return ready({ network, zone: subnet.network_zone, range: subnets.length > 1 ? subnet.ip_range : undefined });
+  if (subnet)
+    return ready({ network, zone: subnet.network_zone, range: subnets.length > 1 ? subnet.ip_range : undefined });
   const has = subnets.map((each) => each.ip_range).join(", ") || "none";
-  return stalled("SubnetNotFound", `Network ${network.id} has no subnet ${wanted} (it has ${has}). Add it, or set spec.hcloudNetwork.createSubnet.`, scope.missingRetryMs);
+  return stalled(
+    "SubnetNotFound",
+    `Network ${network.id} has no subnet ${wanted} (it has ${has}). Add it, or set spec.hcloudNetwork.createSubnet.`,
+    scope.missingRetryMs,
+  );
 }
 
 /** Where new members join. Undefined for a cluster without a network. */
@@ -60,16 +69,28 @@ export async function findAttachment(scope: LookupScope): Promise<Result<Attachm
   if (found.status) return attachmentIn(scope, found.status);
   if (!scope.hetznerCluster.spec.hcloudNetwork?.enabled) return ready(undefined);
   return isManagedElsewhere(scope.hetznerCluster)
-    ? stalled("NetworkNotFound", "caphz creates no network for a managed-by cluster. Name one in spec.hcloudNetwork.existing.")
+    ? stalled(
+        "NetworkNotFound",
+        "caphz creates no network for a managed-by cluster. Name one in spec.hcloudNetwork.existing.",
+      )
     : waiting("WaitingForCluster", "The cluster's network does not exist yet.", 5000);
 }
 
 /** Resolves references to the user's firewalls. `field` is where they stand, for the message. */
-export async function resolveFirewalls(scope: LookupScope, refs: readonly ResourceRef[], field: string): Promise<Result<Firewall[]>> {
+export async function resolveFirewalls(
+  scope: LookupScope,
+  refs: readonly ResourceRef[],
+  field: string,
+): Promise<Result<Firewall[]>> {
   const firewalls: Firewall[] = [];
   for (const ref of refs) {
     const firewall = await scope.project.firewalls.resolve(ref, scope.caller);
-    if (!firewall) return stalled("FirewallNotFound", `The project has no firewall ${describeReference(ref)}. Create it, or correct ${field}.`, scope.missingRetryMs);
+    if (!firewall)
+      return stalled(
+        "FirewallNotFound",
+        `The project has no firewall ${describeReference(ref)}. Create it, or correct ${field}.`,
+        scope.missingRetryMs,
+      );
     firewalls.push(firewall);
   }
   return ready(firewalls);
@@ -84,7 +105,10 @@ export async function findFirewalls(scope: LookupScope, role: FirewallRole): Pro
   const [own] = scope.project.firewalls.owned(labelsFor(scope, "firewall", role));
   if (own) return ready([own, ...supplied.status]);
   return isManagedElsewhere(scope.hetznerCluster)
-    ? stalled("FirewallNotFound", `caphz creates no firewall for a managed-by cluster. Use spec.firewalls.${role}.existing in place of rules.`)
+    ? stalled(
+        "FirewallNotFound",
+        `caphz creates no firewall for a managed-by cluster. Use spec.firewalls.${role}.existing in place of rules.`,
+      )
     : waiting("WaitingForCluster", "The cluster's firewall does not exist yet.", 5000);
 }
 

@@ -17,11 +17,19 @@ export async function reconcileNetwork(scope: ClusterScope): Promise<Result<Atta
   if (!network) {
     await announceCreate(scope);
     const labels = { ...extraLabels(scope), ...labelsFor(scope, "network") };
-    network = await project.networks.create({ name: resourceName(scope.identity), ip_range: spec.cidrBlock, subnets: [subnet], labels }, caller);
+    network = await project.networks.create(
+      { name: resourceName(scope.identity), ip_range: spec.cidrBlock, subnets: [subnet], labels },
+      caller,
+    );
   }
-  const lacksSubnet = (current: Network | undefined): boolean => current?.subnets.every((each) => each.ip_range !== subnet.ip_range) ?? false;
+  const lacksSubnet = (current: Network | undefined): boolean =>
+    current?.subnets.every((each) => each.ip_range !== subnet.ip_range) ?? false;
   // The fresh read keeps a subnet that the user has just added from being recorded as ours.
-  if ((!spec.existing || spec.createSubnet) && lacksSubnet(network) && lacksSubnet(await project.networks.read(network.id, caller))) {
+  if (
+    (!spec.existing || spec.createSubnet) &&
+    lacksSubnet(network) &&
+    lacksSubnet(await project.networks.read(network.id, caller))
+  ) {
     if (spec.existing) await recordAdditions(scope, { subnet: { network: network.id, range: subnet.ip_range } });
     await project.networks.act(network.id, "add_subnet", subnet, caller);
   }
@@ -35,7 +43,9 @@ export async function reconcileNetwork(scope: ClusterScope): Promise<Result<Atta
 function warnOfOverlap({ pass }: ClusterScope, range: string, network: Network): void {
   const { pods, services } = pass.context.caches.clusterOf(pass.object)?.spec?.clusterNetwork ?? {};
   const inUse = network.subnets.some((subnet) => subnet.ip_range === range);
-  const clash = [...(pods?.cidrBlocks ?? []), ...(services?.cidrBlocks ?? [])].find((block) => inUse && overlaps(block, range));
+  const clash = [...(pods?.cidrBlocks ?? []), ...(services?.cidrBlocks ?? [])].find(
+    (block) => inUse && overlaps(block, range),
+  );
   if (!clash) return pass.removeCondition("RangesDistinct");
   const message = `The Cluster's range ${clash} overlaps the servers' subnet ${range}. Choose another in spec.clusterNetwork.`;
   pass.setCondition("RangesDistinct", "False", "RangeOverlap", message);

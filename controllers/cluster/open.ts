@@ -1,8 +1,7 @@
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { TROUBLE_MESSAGES } from "../../hetzner/breaker.ts";
 import { describeWait } from "../../hetzner/budget.ts";
-import type { Project } from "../../hetzner/project.ts";
-import { ready, stalled } from "../../runtime/index.ts";
+import { keyOf, ready, stalled } from "../../runtime/index.ts";
 import { callerFor, connect } from "../shared/access.ts";
 import { BY } from "../shared/caches.ts";
 import { claim } from "../shared/claim.ts";
@@ -20,7 +19,11 @@ export function openCluster(pass: Pass<HetznerCluster>): Promise<Result<ClusterS
     const caller = callerFor(pass.object, "urgent", signal);
     const { project } = connection.status;
     const confirmed = annotation(pass.object, STATE.token) === project.fingerprint;
-    const access = await claim(pass, { connection: connection.status, caller, expectsResources: !confirmed && expectsResources(pass) });
+    const access = await claim(pass, {
+      connection: connection.status,
+      caller,
+      expectsResources: !confirmed && expectsResources(pass),
+    });
     if (access.state !== "ready") return access;
     await project.servers.load(caller);
     if (project.health === "unauthorized") return stalled("TokenInvalid", TROUBLE_MESSAGES.unauthorized);
@@ -30,19 +33,29 @@ export function openCluster(pass: Pass<HetznerCluster>): Promise<Result<ClusterS
 
 function expectsResources({ context, object }: Pass<HetznerCluster>): boolean {
   const machines = context.caches.infraMachinesBy(BY.cluster, clusterKeyOf(object) ?? "");
-  const hasServers = machines.some((machine) => !machine.spec.clusterID && (machine.spec.providerID || annotation(machine, STATE.creating)));
+  const hasServers = machines.some(
+    (machine) => !machine.spec.clusterID && (machine.spec.providerID || annotation(machine, STATE.creating)),
+  );
   return hasServers || annotation(object, STATE.created) !== undefined;
 }
 
 /** What the project client has met, whoever's request it was. None of it touches Ready. */
-export function reportHealth(pass: Pass<HetznerCluster>, project: Project | undefined): void {
+export function reportHealth(pass: Pass<HetznerCluster>): void {
+  const project = pass.context.projects.heldBy(keyOf(pass.object));
   if (!project) return;
   const { health } = project;
-  if (health === "token_readonly") pass.setCondition("CredentialsReady", "False", "TokenReadOnly", TROUBLE_MESSAGES[health]);
-  if (health === "api_unreachable") pass.setCondition("HetznerAPIAvailable", "False", "APIUnreachable", TROUBLE_MESSAGES[health]);
+  if (health === "token_readonly")
+    pass.setCondition("CredentialsReady", "False", "TokenReadOnly", TROUBLE_MESSAGES[health]);
+  if (health === "api_unreachable")
+    pass.setCondition("HetznerAPIAvailable", "False", "APIUnreachable", TROUBLE_MESSAGES[health]);
   else if (health === "throttled") {
     const wait = describeWait(project.client.budget.recoveryMs);
-    pass.setCondition("HetznerAPIAvailable", "False", "RateLimited", `The Hetzner project's request budget is low. caphz has slowed down and does urgent work first. Left alone, the budget recovers in ${wait}.`);
+    pass.setCondition(
+      "HetznerAPIAvailable",
+      "False",
+      "RateLimited",
+      `The Hetzner project's request budget is low. caphz has slowed down and does urgent work first. Left alone, the budget recovers in ${wait}.`,
+    );
     pass.requeueAfter(60_000);
   } else pass.setCondition("HetznerAPIAvailable", "True", "Ready");
 }

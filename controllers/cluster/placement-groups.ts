@@ -6,14 +6,19 @@ import { announceCreate, type ClusterScope } from "./scope.ts";
 
 export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Result> {
   const { project, caller, pass } = scope;
-  const declared = (scope.spec.hcloudPlacementGroups ?? []).map(({ name }) => ({ name, spread: spreadGroup(scope, name) }));
+  const declared = (scope.spec.hcloudPlacementGroups ?? []).map(({ name }) => ({
+    name,
+    spread: spreadGroup(scope, name),
+  }));
   if (declared.length === 0 && !pass.status.hcloudPlacementGroups) return ready();
   await project.placementGroups.load(caller);
   const listed = [];
   for (const { name, spread } of declared) {
     if (project.placementGroups.owned(spread.labels).length === 0) await announceCreate(scope);
     const groups = await project.spread.tidy(spread, caller);
-    listed.push(...groups.map(({ id, type, servers }) => ({ id, name, type, servers: servers.toSorted((a, b) => a - b) })));
+    listed.push(
+      ...groups.map(({ id, type, servers }) => ({ id, name, type, servers: servers.toSorted((a, b) => a - b) })),
+    );
   }
   // A group that has left the spec goes once its last server has.
   for (const { id, labels, type } of project.placementGroups.owned(labelsFor(scope, "placement-group"))) {
@@ -22,7 +27,11 @@ export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Res
     if (project.placementGroups.get(id)) listed.push({ id, type });
   }
   // Hetzner lists a deleted server in its group for a moment longer.
-  const lingering = listed.slice(1).some(({ id }) => project.servers.inPlacementGroup(id).length === 0 && project.placementGroups.get(id)?.servers.length);
+  const lingering = listed
+    .slice(1)
+    .some(
+      ({ id }) => project.servers.inPlacementGroup(id).length === 0 && project.placementGroups.get(id)?.servers.length,
+    );
   if (lingering) pass.requeueAfter(60_000);
   pass.status.hcloudPlacementGroups = listed.length > 0 ? listed : undefined;
   return ready();

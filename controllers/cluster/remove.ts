@@ -13,7 +13,17 @@ import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, clusterKeyOf, clusterNameOf, isDeleting, STATE } from "../shared/state.ts";
 import { openCluster } from "./open.ts";
 import type { ClusterScope } from "./scope.ts";
-import { deleteFirewall, deleteNetwork, deleteUnlessProtected, describe, isKept, keep, removeSubnet, returnLoadBalancer, whenUnused } from "./teardown.ts";
+import {
+  deleteFirewall,
+  deleteNetwork,
+  deleteUnlessProtected,
+  describe,
+  isKept,
+  keep,
+  removeSubnet,
+  returnLoadBalancer,
+  whenUnused,
+} from "./teardown.ts";
 
 type Kind = Pick<Collection<Resource>, "load" | "owned" | "unsettledUntilMs">;
 
@@ -32,8 +42,10 @@ export async function removeCluster(pass: Pass<HetznerCluster>): Promise<Result>
   const known = await removeCached(scope);
   if (known.state !== "ready") return known;
   const restartedMs = annotation(pass.object, STATE.creating) ? scope.project.openedAtMs + SETTLE_MS : 0;
-  const unsettledMs = Math.max(restartedMs, ...kinds.map((kind) => kind.unsettledUntilMs(labels))) - pass.context.clock.now();
-  if (unsettledMs > 0) return waiting("Deleting", "Waiting to see whether a create with an unknown outcome took effect.", unsettledMs);
+  const unsettledMs =
+    Math.max(restartedMs, ...kinds.map((kind) => kind.unsettledUntilMs(labels))) - pass.context.clock.now();
+  if (unsettledMs > 0)
+    return waiting("Deleting", "Waiting to see whether a create with an unknown outcome took effect.", unsettledMs);
 
   const marked = (kind: Kind): number[] => kind.owned({ [LABEL.clusterID]: scope.identity.id }).map(({ id }) => id);
   const ids = (): string => `${kinds.map(marked).join(";")};${borrowed(scope).length}`;
@@ -53,11 +65,18 @@ function borrowed({ project, identity }: ClusterScope): LoadBalancer[] {
 
 /** Deleting a namespace or a whole manifest ignores Cluster API's order, so the cluster waits for its machines itself. */
 async function machinesLeft({ context, object, signal }: Pass<HetznerCluster>): Promise<Setback | undefined> {
-  let names = context.caches.infraMachinesBy(BY.cluster, clusterKeyOf(object) ?? "").map(({ metadata }) => metadata.name);
+  let names = context.caches
+    .infraMachinesBy(BY.cluster, clusterKeyOf(object) ?? "")
+    .map(({ metadata }) => metadata.name);
   // The cache can lag, so its "none" is checked.
   for (const kind of MACHINE_KINDS) {
     if (names.length > 0) break;
-    const selection = { namespace: object.metadata.namespace, labelSelector: `${CLUSTER_NAME_LABEL}=${clusterNameOf(object)}`, metadataOnly: true, signal };
+    const selection = {
+      namespace: object.metadata.namespace,
+      labelSelector: `${CLUSTER_NAME_LABEL}=${clusterNameOf(object)}`,
+      metadataOnly: true,
+      signal,
+    };
     names = (await context.kube.list(infraMachines(kind), selection)).map(({ metadata }) => metadata.name);
   }
   if (names.length === 0) return undefined;
@@ -84,8 +103,12 @@ async function removeCached(scope: ClusterScope): Promise<Result> {
   );
   await each(borrowed(scope), (balancer) => returnLoadBalancer(scope, balancer));
   await each(project.certificates.owned(labels), async (certificate) => {
-    const holder = (await project.certificates.read(certificate.id, scope.caller))?.used_by.find(({ id }) => project.loadBalancers.get(id));
-    return holder ? keep(scope, project.certificates, certificate, `load balancer ${holder.id} uses it`) : deleteUnlessProtected(scope, project.certificates, certificate);
+    const holder = (await project.certificates.read(certificate.id, scope.caller))?.used_by.find(({ id }) =>
+      project.loadBalancers.get(id),
+    );
+    return holder
+      ? keep(scope, project.certificates, certificate, `load balancer ${holder.id} uses it`)
+      : deleteUnlessProtected(scope, project.certificates, certificate);
   });
   await each(project.firewalls.owned(labels), (firewall) => deleteFirewall(scope, firewall));
   await each(project.placementGroups.owned(labels), async (group) => {
@@ -111,20 +134,36 @@ async function removeStray(scope: ClusterScope, { id }: Resource): Promise<Resul
   if (!server) return ready();
   const what = describe(project.servers, server);
   const cluster = pass.context.caches.clusterOf(pass.object);
-  if (cluster && !isDeleting(cluster)) return stalled("ServersRemain", `The ${what} carries the cluster's ID and has no machine. Delete the Cluster, or the server.`, 60_000);
-  if (server.protection?.delete) return stalled("Protected", `The ${what} is protected from deletion. Lift the protection in Hetzner to go on.`, 60_000);
+  if (cluster && !isDeleting(cluster))
+    return stalled(
+      "ServersRemain",
+      `The ${what} carries the cluster's ID and has no machine. Delete the Cluster, or the server.`,
+      60_000,
+    );
+  if (server.protection?.delete)
+    return stalled(
+      "Protected",
+      `The ${what} is protected from deletion. Lift the protection in Hetzner to go on.`,
+      60_000,
+    );
   if (server.status !== "deleting") await project.servers.delete(id, caller);
   return waiting("Deleting", `Deleting the ${what}, which has no machine.`, 3000);
 }
 
 async function removeVolume(scope: ClusterScope, volume: Volume): Promise<Result> {
   const { volumes } = scope.project;
-  if (scope.spec.volumeDeletionPolicy !== "Delete") return keep(scope, volumes, volume, "spec.volumeDeletionPolicy is not Delete");
+  if (scope.spec.volumeDeletionPolicy !== "Delete")
+    return keep(scope, volumes, volume, "spec.volumeDeletionPolicy is not Delete");
   const holder = (await volumes.read(volume.id, scope.caller))?.server;
   return deleteWhenUnused(scope, volumes, volume, holder ? [holder] : []);
 }
 
-async function deleteWhenUnused(scope: ClusterScope, kind: Parameters<typeof deleteUnlessProtected>[1], resource: Resource, serverIDs: readonly number[]): Promise<Result> {
+async function deleteWhenUnused(
+  scope: ClusterScope,
+  kind: Parameters<typeof deleteUnlessProtected>[1],
+  resource: Resource,
+  serverIDs: readonly number[],
+): Promise<Result> {
   const unused = await whenUnused(scope, describe(kind, resource), serverIDs);
   return unused.state === "ready" ? deleteUnlessProtected(scope, kind, resource) : unused;
 }

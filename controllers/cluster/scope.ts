@@ -36,7 +36,11 @@ export function announceCreate({ pass }: ClusterScope): Promise<void> {
   return pass.store({ finalizer: true, annotations });
 }
 
-export async function changeLoadBalancer({ project, caller }: LookupScope, balancer: LoadBalancer, wanted: WantedLoadBalancer): Promise<void> {
+export async function changeLoadBalancer(
+  { project, caller }: LookupScope,
+  balancer: LoadBalancer,
+  wanted: WantedLoadBalancer,
+): Promise<void> {
   for (const { command, body, expect } of loadBalancerChanges(balancer, wanted)) {
     await project.loadBalancers.act(balancer.id, command, body, caller, expect);
   }

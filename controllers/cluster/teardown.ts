@@ -47,13 +47,24 @@ async function liveServers({ project, caller }: ClusterScope, ids: readonly numb
 }
 
 /** Ready once nothing uses the resource. `others` are users besides servers. */
-export async function whenUnused(scope: ClusterScope, what: string, serverIDs: readonly number[], others: readonly string[] = []): Promise<Result> {
+export async function whenUnused(
+  scope: ClusterScope,
+  what: string,
+  serverIDs: readonly number[],
+  others: readonly string[] = [],
+): Promise<Result> {
   const users = [...(await liveServers(scope, serverIDs)), ...others];
   if (users.length > 0) {
     const reason = what.startsWith("network") ? "NetworkInUse" : "ResourceInUse";
-    return stalled(reason, `The ${what} is kept while it is used by ${users.join(", ")}. Take them off it.`, IN_USE_RETRY_MS);
+    return stalled(
+      reason,
+      `The ${what} is kept while it is used by ${users.join(", ")}. Take them off it.`,
+      IN_USE_RETRY_MS,
+    );
   }
-  return serverIDs.length > 0 ? waiting("Deleting", `Waiting for Hetzner to release the ${what}.`, RELEASE_RETRY_MS) : ready();
+  return serverIDs.length > 0
+    ? waiting("Deleting", `Waiting for Hetzner to release the ${what}.`, RELEASE_RETRY_MS)
+    : ready();
 }
 
 export async function deleteFirewall(scope: ClusterScope, { id }: Firewall): Promise<Result> {
@@ -61,7 +72,9 @@ export async function deleteFirewall(scope: ClusterScope, { id }: Firewall): Pro
   const firewall = await firewalls.read(id, scope.caller);
   if (!firewall) return ready();
   const servers = firewall.applied_to.flatMap(({ server }) => server?.id ?? []);
-  const selectors = firewall.applied_to.flatMap(({ label_selector: by }) => (by ? `the selector ${JSON.stringify(by.selector)}` : []));
+  const selectors = firewall.applied_to.flatMap(({ label_selector: by }) =>
+    by ? `the selector ${JSON.stringify(by.selector)}` : [],
+  );
   const unused = await whenUnused(scope, describe(firewalls, firewall), servers, selectors);
   return unused.state === "ready" ? deleteUnlessProtected(scope, firewalls, firewall) : unused;
 }
@@ -78,8 +91,14 @@ export async function deleteNetwork(scope: ClusterScope, { id }: Network): Promi
     if (!balancer) continue;
     const isOurs = project.loadBalancers.owned(clusterLabels(scope.identity)).includes(balancer);
     if (!isOurs) foreign.push(describe(project.loadBalancers, balancer));
-    else if (!isKept(scope, balancer)) return waiting("Deleting", `Waiting for the ${describe(project.loadBalancers, balancer)} to go.`, RELEASE_RETRY_MS);
-    else if (!balancer.public_net.enabled) return keep(scope, project.networks, network, `the kept load balancer ${balancer.id} has no other address`);
+    else if (!isKept(scope, balancer))
+      return waiting(
+        "Deleting",
+        `Waiting for the ${describe(project.loadBalancers, balancer)} to go.`,
+        RELEASE_RETRY_MS,
+      );
+    else if (!balancer.public_net.enabled)
+      return keep(scope, project.networks, network, `the kept load balancer ${balancer.id} has no other address`);
     else await changeLoadBalancer(scope, balancer, { network: null });
   }
   const unused = await whenUnused(scope, describe(project.networks, network), network.servers, foreign);
@@ -99,13 +118,22 @@ export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalanc
   if (!balancer) return ready();
   const added = additionsOf(scope.pass.object).loadBalancer;
   if (added?.id === id) {
-    const attachedByUs = balancer.public_net.enabled && balancer.private_net.some(({ network }) => network === added.network);
+    const attachedByUs =
+      balancer.public_net.enabled && balancer.private_net.some(({ network }) => network === added.network);
     const privateTargets = balancer.targets.filter((target) => target.use_private_ip);
-    const going = await whenUnused(scope, describe(project.loadBalancers, balancer), privateTargets.flatMap(({ server }) => server?.id ?? []));
+    const going = await whenUnused(
+      scope,
+      describe(project.loadBalancers, balancer),
+      privateTargets.flatMap(({ server }) => server?.id ?? []),
+    );
     if (going.state === "waiting") return going;
     // Detaching would evict the private targets that the user has added since.
     const detach = attachedByUs && privateTargets.length === 0;
-    await changeLoadBalancer(scope, balancer, { services: [], keepService: (service) => !added.ports.includes(service.listen_port), network: detach ? null : undefined });
+    await changeLoadBalancer(scope, balancer, {
+      services: [],
+      keepService: (service) => !added.ports.includes(service.listen_port),
+      network: detach ? null : undefined,
+    });
   }
   const relabel = ({ [LABEL.usedBy]: _mark, ...labels }: Resource["labels"]): Resource["labels"] => labels;
   await project.loadBalancers.update(id, { relabel }, caller);
@@ -123,7 +151,10 @@ export async function removeSubnet(scope: ClusterScope): Promise<Result> {
   } catch (error) {
     if (!hasCode(error, "resource_in_use", "service_error", "invalid_input")) throw error;
     const going = await whenUnused(scope, `subnet ${added.range}`, network.servers);
-    if (going.state === "waiting" || pass.context.clock.now() - Date.parse(pass.object.metadata.deletionTimestamp ?? "") < IN_USE_RETRY_MS) {
+    if (
+      going.state === "waiting" ||
+      pass.context.clock.now() - Date.parse(pass.object.metadata.deletionTimestamp ?? "") < IN_USE_RETRY_MS
+    ) {
       return waiting("Deleting", `Waiting for Hetzner to release the subnet ${added.range}.`, 3 * RELEASE_RETRY_MS);
     }
     keep(scope, project.networks, network, `it is yours, and its subnet ${added.range} is still in use`);
@@ -131,4 +162,3 @@ export async function removeSubnet(scope: ClusterScope): Promise<Result> {
   await recordAdditions(scope, { subnet: undefined });
   return ready();
 }
-

@@ -40,7 +40,9 @@ export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): 
   await pass.attempt(() => repair(scope, server));
   await pass.attempt(() => warnOfRetirement(scope, server));
   const stopped = server.status === "off" || server.status === "stopping";
-  return stopped ? stalled("ServerStopped", `Server ${server.id} is off. Power it on, or let a MachineHealthCheck deal with it.`) : ready();
+  return stopped
+    ? stalled("ServerStopped", `Server ${server.id} is off. Power it on, or let a MachineHealthCheck deal with it.`)
+    : ready();
 }
 
 /** Ready with the server once it runs. Until then the machine has no provider ID, and a failed start can be made again. */
@@ -63,7 +65,11 @@ async function provision(scope: MachineScope): Promise<Result<Server>> {
   const started = await startServer(scope, server, attachment.status);
   if (started.state !== "ready") return started;
   memory.start = memory.retry = undefined;
-  pass.context.events.normal(pass.object, "ServerRunning", `Server ${server.name} (${server.id}) runs as ${server.server_type.name} in ${server.location.name}.`);
+  pass.context.events.normal(
+    pass.object,
+    "ServerRunning",
+    `Server ${server.name} (${server.id}) runs as ${server.server_type.name} in ${server.location.name}.`,
+  );
   return ready(server);
 }
 
@@ -71,14 +77,21 @@ async function provision(scope: MachineScope): Promise<Result<Server>> {
 export async function findRecorded({ pass, project, caller, labels, memory }: MachineScope): Promise<Result<Server>> {
   const { providerID } = pass.object.spec;
   const id = serverIDIn(providerID);
-  const server = id === undefined || memory.gone ? undefined : (project.servers.get(id) ?? (await project.servers.read(id, caller)));
+  const server =
+    id === undefined || memory.gone ? undefined : (project.servers.get(id) ?? (await project.servers.read(id, caller)));
   if (id === undefined || (server && !carries(server, labels))) {
-    return stalled("ServerNotOwned", `spec.providerID ${providerID} does not name a server with this machine's labels, so it is left alone. Restore the labels, or delete the Machine.`);
+    return stalled(
+      "ServerNotOwned",
+      `spec.providerID ${providerID} does not name a server with this machine's labels, so it is left alone. Restore the labels, or delete the Machine.`,
+    );
   }
   if (server && server.status !== "deleting") return ready(server);
   memory.gone = !server;
   pass.status.instanceState = undefined;
-  return stalled("ServerGone", `Server ${id} no longer exists, and a machine never gets a second one. Delete the Machine, or let a MachineHealthCheck replace it.`);
+  return stalled(
+    "ServerGone",
+    `Server ${id} no longer exists, and a machine never gets a second one. Delete the Machine, or let a MachineHealthCheck replace it.`,
+  );
 }
 
 /** Puts back a network or a firewall that was taken off by hand. The cluster's own firewalls are its reconciler's work. */
@@ -87,10 +100,16 @@ async function repair(scope: MachineScope, server: Server): Promise<Result> {
   if (server.status !== "running") return ready();
   const attachment = await findAttachment(scope);
   if (attachment.state === "ready" && lacksNetwork(server, attachment.status)) {
-    await project.servers.act(server.id, "attach_to_network", { network: attachment.status.network.id, ip_range: attachment.status.range }, caller);
+    await project.servers.act(
+      server.id,
+      "attach_to_network",
+      { network: attachment.status.network.id, ip_range: attachment.status.range },
+      caller,
+    );
   }
   const firewalls = await resolveFirewalls(scope, pass.object.spec.firewalls ?? [], "spec.firewalls");
-  for (const firewall of firewalls.state === "ready" ? firewalls.status : []) await applyFirewall(scope, firewall, [server]);
+  for (const firewall of firewalls.state === "ready" ? firewalls.status : [])
+    await applyFirewall(scope, firewall, [server]);
   return ready();
 }
 
@@ -98,7 +117,14 @@ async function warnOfRetirement({ project, caller, pass }: MachineScope, server:
   if (project.health !== "ok") return ready();
   const notes = deprecationsOf(server, await project.catalogue.serverTypes({ ...caller, priority: "background" }));
   if (!notes) pass.removeCondition("Deprecated");
-  else if (pass.condition("Deprecated")?.status !== "True") pass.context.events.warning(pass.object, "Deprecated", notes);
-  if (notes) pass.setCondition("Deprecated", "True", "Deprecated", `${notes} The server keeps running. Roll to a template with a current one.`);
+  else if (pass.condition("Deprecated")?.status !== "True")
+    pass.context.events.warning(pass.object, "Deprecated", notes);
+  if (notes)
+    pass.setCondition(
+      "Deprecated",
+      "True",
+      "Deprecated",
+      `${notes} The server keeps running. Roll to a template with a current one.`,
+    );
   return ready();
 }

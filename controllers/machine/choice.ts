@@ -35,7 +35,12 @@ export function meets(type: ServerTypeSize, hourlyPrice: string | undefined, wan
  * What a machine may get, best first: in each location the named types in their order, then the current types that
  * meet the requirements, cheapest first. Hetzner's `available` flag plays no part, as it is wrong both ways.
  */
-export function candidatesFor(choice: TypeChoice, types: readonly ServerType[], locations: readonly string[], nowMs: number): Candidate[] {
+export function candidatesFor(
+  choice: TypeChoice,
+  types: readonly ServerType[],
+  locations: readonly string[],
+  nowMs: number,
+): Candidate[] {
   const names = namedTypes(choice);
   const { requirements } = choice;
   return locations.flatMap((location) => {
@@ -45,7 +50,10 @@ export function candidatesFor(choice: TypeChoice, types: readonly ServerType[], 
       return [{ type, location, hourlyPrice: hourlyPriceIn(type.prices, location), deprecation: offer.deprecation }];
     });
     const named = names.flatMap((name) => offered.filter(({ type }) => type.name === name));
-    const fitting = offered.filter((each) => requirements && !named.includes(each) && !each.deprecation && meets(each.type, each.hourlyPrice, requirements));
+    const fitting = offered.filter(
+      (each) =>
+        requirements && !named.includes(each) && !each.deprecation && meets(each.type, each.hourlyPrice, requirements),
+    );
     const price = ({ hourlyPrice }: Candidate): number => Number(hourlyPrice ?? Number.MAX_VALUE);
     return [...named, ...fitting.toSorted((a, b) => price(a) - price(b) || a.type.name.localeCompare(b.type.name))];
   });

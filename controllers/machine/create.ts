@@ -46,12 +46,19 @@ export async function createServer(scope: MachineScope, origin: Origin): Promise
     if (image.state !== "ready") {
       unfit ??= { ...image, retryAfterMs: scope.missingRetryMs };
       // A missing image is no reason to pay for another type than the one asked for.
-      if (candidate.type.name === spec.type || image.reason === "ImageAmbiguous") return { ...image, retryAfterMs: scope.missingRetryMs };
+      if (candidate.type.name === spec.type || image.reason === "ImageAmbiguous")
+        return { ...image, retryAfterMs: scope.missingRetryMs };
     } else if (ips.state !== "ready") unfit ??= ips;
     else {
-      const attempt = await holding(Object.values(ips.status), () => order(scope, origin, shapeOf(scope, plan, candidate, image.status.id, ips.status)));
+      const attempt = await holding(Object.values(ips.status), () =>
+        order(scope, origin, shapeOf(scope, plan, candidate, image.status.id, ips.status)),
+      );
       if (attempt.state === "ready") {
-        pass.status.choiceReason = explainChoice(scope, candidate, soldOut.map((each) => each.candidate));
+        pass.status.choiceReason = explainChoice(
+          scope,
+          candidate,
+          soldOut.map((each) => each.candidate),
+        );
         pass.status.sshKeys = plan.sshKeys.length > 0 ? plan.sshKeys.map(({ name }) => ({ name })) : undefined;
       }
       if (attempt.state !== "refused") return attempt;
@@ -74,7 +81,13 @@ async function holding<T>(primaryIPs: readonly number[], task: () => Promise<T>)
   }
 }
 
-function shapeOf(scope: MachineScope, plan: Plan, candidate: Candidate, image: number, ips: { ipv4?: number; ipv6?: number }): Shape {
+function shapeOf(
+  scope: MachineScope,
+  plan: Plan,
+  candidate: Candidate,
+  image: number,
+  ips: { ipv4?: number; ipv6?: number },
+): Shape {
   const { attachment, publicNet, firewallIDs, sshKeys } = plan;
   return {
     server_type: candidate.type.name,
@@ -92,7 +105,11 @@ function shapeOf(scope: MachineScope, plan: Plan, candidate: Candidate, image: n
 async function order(scope: MachineScope, origin: Origin, shape: Shape): Promise<Attempt> {
   const { pass, project, caller } = scope;
   const { spec, metadata } = pass.object;
-  const wanted: Order = { type: shape.server_type, location: shape.location, shape: digest(JSON.stringify([scope.identity.id, shape, spec.placementGroupName, spec.existingPlacementGroup]), 16) };
+  const wanted: Order = {
+    type: shape.server_type,
+    location: shape.location,
+    shape: digest(JSON.stringify([scope.identity.id, shape, spec.placementGroupName, spec.existingPlacementGroup]), 16),
+  };
   const known = project.stock.refusalOf(wanted);
   if (known) return { state: "refused", refusal: known };
   // The Secret is read for each create, as its join token is rotated.
@@ -102,7 +119,12 @@ async function order(scope: MachineScope, origin: Origin, shape: Shape): Promise
   const name = await announceCreate(scope, annotation(pass.object, STATE.creating) ?? freeName(scope));
   const place = await reservePlace(scope);
   if (place.state !== "ready") return place;
-  const labels = { ...spec.labels, ...extraLabels(scope), ...scope.labels, ...roleLabels(isControlPlane(pass.object) ? "control-plane" : "worker") };
+  const labels = {
+    ...spec.labels,
+    ...extraLabels(scope),
+    ...scope.labels,
+    ...roleLabels(isControlPlane(pass.object) ? "control-plane" : "worker"),
+  };
   const request = { ...shape, name, labels, user_data: userData.status, placement_group: place.status?.groupID };
   try {
     const attempt = await project.stock.attempt(wanted, () => project.servers.create(request, caller));
@@ -126,7 +148,11 @@ async function rereadPrimaryIPs({ project, caller }: MachineScope, { public_net:
 }
 
 async function readUserData({ pass }: MachineScope, name: string): Promise<Result<string>> {
-  const secret = await pass.context.kube.get(secrets, { namespace: pass.object.metadata.namespace, name }, { signal: pass.signal });
+  const secret = await pass.context.kube.get(
+    secrets,
+    { namespace: pass.object.metadata.namespace, name },
+    { signal: pass.signal },
+  );
   if (!secret) return waiting("WaitingForBootstrapData", `The bootstrap Secret ${name} does not exist yet.`, 10_000);
   const decode = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? "", "base64");
   const encoded = encodeUserData(decode("value"), decode("format").toString() || undefined);
@@ -154,13 +180,22 @@ function freeName(scope: MachineScope): string {
 
 function spareName(scope: MachineScope): string {
   const [name, spare] = namesOf(scope);
-  scope.pass.context.events.warning(scope.pass.object, "NameTaken", `A server that is not this machine's is named ${name}. It is left alone, and this one is named ${spare}.`);
+  scope.pass.context.events.warning(
+    scope.pass.object,
+    "NameTaken",
+    `A server that is not this machine's is named ${name}. It is left alone, and this one is named ${spare}.`,
+  );
   return spare;
 }
 
 function describeRefusal({ pass, project }: MachineScope, { kind, message, untilMs }: Refusal): Setback {
   const retryAfterMs = untilMs - pass.context.clock.now();
-  if (kind === "quota") return stalled("QuotaExceeded", `${message} This is a limit of the account, not a lack of stock. Ask Hetzner to raise it, or free some.`, retryAfterMs);
+  if (kind === "quota")
+    return stalled(
+      "QuotaExceeded",
+      `${message} This is a limit of the account, not a lack of stock. Ask Hetzner to raise it, or free some.`,
+      retryAfterMs,
+    );
   if (pass.condition("Ready")?.reason === "RequestRefused") return stalled("RequestRefused", message, retryAfterMs);
   // An image, key, network or firewall may have been replaced since it was cached. If so, the next request differs.
   project.catalogue.doubt();
@@ -170,15 +205,25 @@ function describeRefusal({ pass, project }: MachineScope, { kind, message, until
 
 function listOf(candidates: readonly Candidate[]): string {
   const names = candidates.map(({ type, location }) => `${type.name} in ${location}`);
-  return names.slice(0, MOST_NAMED).join(", ") + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "");
+  return (
+    names.slice(0, MOST_NAMED).join(", ") + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "")
+  );
 }
 
 function explainChoice({ pass }: MachineScope, chosen: Candidate, soldOut: readonly Candidate[]): string {
   const named = namedTypes(pass.object.spec);
   const index = named.indexOf(chosen.type.name);
-  const what = index < 0 ? "the cheapest type in stock that meets the requirements" : index === 0 ? "the type asked for" : "a fallback";
+  const what =
+    index < 0
+      ? "the cheapest type in stock that meets the requirements"
+      : index === 0
+        ? "the type asked for"
+        : "a fallback";
   const earlier = index < 0 ? named : named.slice(0, index);
   const unusable = earlier.filter((name) => !soldOut.some(({ type }) => type.name === name));
-  const causes = [soldOut.length > 0 && `Sold out: ${listOf(soldOut)}.`, unusable.length > 0 && `Not offered there, or without an image: ${unusable.join(", ")}.`];
+  const causes = [
+    soldOut.length > 0 && `Sold out: ${listOf(soldOut)}.`,
+    unusable.length > 0 && `Not offered there, or without an image: ${unusable.join(", ")}.`,
+  ];
   return [`${listOf([chosen])} is ${what}.`, ...causes.filter(Boolean)].join(" ");
 }

@@ -43,7 +43,12 @@ export function machineController(context: Context, kind: MachineKind): Controll
   });
   watchOwners(context, kind, controller);
   context.projects.subscribe((event) => {
-    const ownerKey = event.type === "read" ? event.ownerKey : event.type === "changed" && event.kind === "server" ? event.resource.labels[LABEL.ownerKey] : undefined;
+    const ownerKey =
+      event.type === "read"
+        ? event.ownerKey
+        : event.type === "changed" && event.kind === "server"
+          ? event.resource.labels[LABEL.ownerKey]
+          : undefined;
     for (const key of informer.keysByIndex(BY.ownerKey, ownerKey ?? "")) controller.enqueue(key);
   });
   return controller;
@@ -54,18 +59,39 @@ function watchOwners({ caches, credentials }: Context, kind: MachineKind, contro
   const wakeCluster = (clusterKey: string | undefined): void => {
     for (const key of caches.infraMachines[kind].keysByIndex(BY.cluster, clusterKey ?? "")) controller.enqueue(key);
   };
-  const wakeClusterOn = <T extends KubeObject>(read: (object: T) => unknown) => (change: Change<T>) => {
-    if (differs(change, read)) wakeCluster(clusterKeyOf(change.object));
-  };
+  const wakeClusterOn =
+    <T extends KubeObject>(read: (object: T) => unknown) =>
+    (change: Change<T>) => {
+      if (differs(change, read)) wakeCluster(clusterKeyOf(change.object));
+    };
   caches.machines.onChange((change) => {
     const { metadata, spec } = change.object;
-    if (spec.infrastructureRef.kind !== kind || !differs(change, (machine) => [machine.spec.bootstrap, machine.spec.failureDomain])) return;
+    if (
+      spec.infrastructureRef.kind !== kind ||
+      !differs(change, (machine) => [machine.spec.bootstrap, machine.spec.failureDomain])
+    )
+      return;
     controller.enqueue(keyOf({ namespace: metadata.namespace, name: spec.infrastructureRef.name }));
   });
   caches.clusters.onChange((change) => {
-    if (differs(change, (cluster) => [cluster.spec?.paused, cluster.status?.initialization?.infrastructureProvisioned, cluster.status?.failureDomains, isDeleting(cluster)])) wakeCluster(change.key);
+    if (
+      differs(change, (cluster) => [
+        cluster.spec?.paused,
+        cluster.status?.initialization?.infrastructureProvisioned,
+        cluster.status?.failureDomains,
+        isDeleting(cluster),
+      ])
+    )
+      wakeCluster(change.key);
   });
-  caches.hetznerClusters.onChange(wakeClusterOn(({ spec, metadata, status }) => [spec, metadata.annotations, status?.networkStatus?.id, status?.firewalls]));
+  caches.hetznerClusters.onChange(
+    wakeClusterOn(({ spec, metadata, status }) => [
+      spec,
+      metadata.annotations,
+      status?.networkStatus?.id,
+      status?.firewalls,
+    ]),
+  );
   caches.pools?.machinePools.onChange(wakeClusterOn((pool) => pool.spec.template.spec.bootstrap));
   caches.pools?.hetznerMachinePools.onChange(wakeClusterOn((pool) => pool.metadata.ownerReferences));
   credentials.onChange((cluster) => wakeCluster(clusterKeyOf(cluster)));

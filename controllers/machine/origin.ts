@@ -16,14 +16,27 @@ export interface Origin {
 export function originOf(caches: Caches, machine: HetznerMachine): Result<Origin> {
   const pool = poolOf(caches, machine);
   const owner = caches.machineOf(machine);
-  if (!pool && !owner) return waiting("WaitingForMachine", "No Machine owns this object. Name it in a Machine's spec.infrastructureRef.");
-  if (!pool && owner?.spec.infrastructureRef.name !== machine.metadata.name) return waiting("WaitingForMachine", "The Machine that owns this object names another in its spec.infrastructureRef.");
+  if (!pool && !owner)
+    return waiting("WaitingForMachine", "No Machine owns this object. Name it in a Machine's spec.infrastructureRef.");
+  if (!pool && owner?.spec.infrastructureRef.name !== machine.metadata.name)
+    return waiting(
+      "WaitingForMachine",
+      "The Machine that owns this object names another in its spec.infrastructureRef.",
+    );
   const cluster = caches.clusterOf(machine);
-  if (isDeleting(owner) || isDeleting(pool) || isDeleting(cluster)) return waiting("Deleting", "No server is created, as the machine is about to be deleted.");
-  if (!cluster?.status?.initialization?.infrastructureProvisioned) return waiting("WaitingForCluster", `The infrastructure of Cluster ${clusterNameOf(machine)} is not provisioned yet.`);
+  if (isDeleting(owner) || isDeleting(pool) || isDeleting(cluster))
+    return waiting("Deleting", "No server is created, as the machine is about to be deleted.");
+  if (!cluster?.status?.initialization?.infrastructureProvisioned)
+    return waiting(
+      "WaitingForCluster",
+      `The infrastructure of Cluster ${clusterNameOf(machine)} is not provisioned yet.`,
+    );
   const bootstrapSecret = (pool?.spec.template.spec ?? owner?.spec)?.bootstrap?.dataSecretName;
-  if (!bootstrapSecret) return waiting("WaitingForBootstrapData", "The bootstrap provider has not written the data yet.");
-  const suitable = (cluster.status.failureDomains ?? []).filter((domain) => domain.controlPlane || !isControlPlane(machine));
+  if (!bootstrapSecret)
+    return waiting("WaitingForBootstrapData", "The bootstrap provider has not written the data yet.");
+  const suitable = (cluster.status.failureDomains ?? []).filter(
+    (domain) => domain.controlPlane || !isControlPlane(machine),
+  );
   const regions = caches.hetznerClusterOf(keyOf(cluster))?.spec.controlPlaneRegions ?? [];
   return ready({
     bootstrapSecret,
@@ -36,7 +49,8 @@ export function originOf(caches: Caches, machine: HetznerMachine): Result<Origin
 }
 
 function poolOf({ pools }: Caches, machine: HetznerMachine): MachinePool | undefined {
-  const ownerKey = (object: KubeObject, resource: Resource): string => `${machine.metadata.namespace}/${ownerName(object, resource) ?? ""}`;
+  const ownerKey = (object: KubeObject, resource: Resource): string =>
+    `${machine.metadata.namespace}/${ownerName(object, resource) ?? ""}`;
   const infraPool = pools?.hetznerMachinePools.get(ownerKey(machine, hetznerMachinePools));
   return infraPool && pools?.machinePools.get(ownerKey(infraPool, machinePools));
 }

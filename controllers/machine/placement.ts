@@ -11,18 +11,36 @@ export async function reservePlace(scope: MachineScope): Promise<Result<Slot | u
   const { pass, project, caller, hetznerCluster: cluster, missingRetryMs } = scope;
   const { placementGroupName: name, existingPlacementGroup } = pass.object.spec;
   // The owner of a managed-by cluster lists its groups in the status.
-  const listedID = isManagedElsewhere(cluster) ? cluster.status?.hcloudPlacementGroups?.find((each) => each.name === name)?.id : undefined;
+  const listedID = isManagedElsewhere(cluster)
+    ? cluster.status?.hcloudPlacementGroups?.find((each) => each.name === name)?.id
+    : undefined;
   const ref = existingPlacementGroup ?? (name && listedID ? { id: listedID } : undefined);
   if (ref) {
     const group = await project.placementGroups.resolve(ref, caller);
-    if (!group) return stalled("PlacementGroupNotFound", `The project has no placement group ${describeReference(ref)}. Create it, or correct the reference.`, missingRetryMs);
+    if (!group)
+      return stalled(
+        "PlacementGroupNotFound",
+        `The project has no placement group ${describeReference(ref)}. Create it, or correct the reference.`,
+        missingRetryMs,
+      );
     if (project.spread.hasRoom(group.id)) return ready({ groupID: group.id, release: () => {} });
-    return stalled("PlacementGroupFull", `Placement group ${group.name} (${group.id}) holds its ${SERVERS_PER_GROUP} servers. Free a place, or use spec.placementGroupName, which opens more groups.`, 60_000);
+    return stalled(
+      "PlacementGroupFull",
+      `Placement group ${group.name} (${group.id}) holds its ${SERVERS_PER_GROUP} servers. Free a place, or use spec.placementGroupName, which opens more groups.`,
+      60_000,
+    );
   }
   if (name === undefined) return ready(undefined);
-  if (isManagedElsewhere(cluster)) return stalled("PlacementGroupNotFound", "caphz creates no placement group for a managed-by cluster. Use spec.existingPlacementGroup.");
+  if (isManagedElsewhere(cluster))
+    return stalled(
+      "PlacementGroupNotFound",
+      "caphz creates no placement group for a managed-by cluster. Use spec.existingPlacementGroup.",
+    );
   if (!cluster.spec.hcloudPlacementGroups?.some((group) => group.name === name)) {
-    return stalled("PlacementGroupNotFound", `spec.placementGroupName ${JSON.stringify(name)} is not in spec.hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}. Add it there.`);
+    return stalled(
+      "PlacementGroupNotFound",
+      `spec.placementGroupName ${JSON.stringify(name)} is not in spec.hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}. Add it there.`,
+    );
   }
   return ready(await project.spread.reserve(spreadGroup(scope, name), caller));
 }

@@ -53,17 +53,35 @@ async function firewallsOf(scope: MachineScope): Promise<Result<number[]>> {
   return extra.state === "ready" ? ready([...new Set([...ofRole.status, ...extra.status].map(({ id }) => id))]) : extra;
 }
 
-async function sshKeysOf({ pass, hetznerCluster, credentials, project, caller, missingRetryMs }: MachineScope): Promise<Result<SSHKey[]>> {
-  const listed = pass.object.spec.sshKeys?.length ? pass.object.spec.sshKeys : (hetznerCluster.spec.sshKeys?.hcloud ?? []);
-  const names = [...new Set([...listed.map(({ name }) => name), ...(credentials.sshKeyName ? [credentials.sshKeyName] : [])])];
+async function sshKeysOf({
+  pass,
+  hetznerCluster,
+  credentials,
+  project,
+  caller,
+  missingRetryMs,
+}: MachineScope): Promise<Result<SSHKey[]>> {
+  const listed = pass.object.spec.sshKeys?.length
+    ? pass.object.spec.sshKeys
+    : (hetznerCluster.spec.sshKeys?.hcloud ?? []);
+  const names = [
+    ...new Set([...listed.map(({ name }) => name), ...(credentials.sshKeyName ? [credentials.sshKeyName] : [])]),
+  ];
   if (names.length === 0) return ready([]);
-  const missingIn = (keys: readonly SSHKey[]): string[] => names.filter((name) => !keys.some((key) => key.name === name));
+  const missingIn = (keys: readonly SSHKey[]): string[] =>
+    names.filter((name) => !keys.some((key) => key.name === name));
   const keys = await project.catalogue.sshKeys(caller, (all) => missingIn(all).length === 0);
   const [missing] = missingIn(keys);
   if (missing === undefined) return ready(keys.filter((key) => names.includes(key.name)));
   // What the Secret holds stays out of conditions, in case the wrong data key was named.
-  const which = listed.some(({ name }) => name === missing) ? describeReference({ name: missing }) : "with the name that the credentials Secret gives";
-  return stalled("SSHKeyNotFound", `The project has no SSH key ${which}. Upload it, or correct the name.`, missingRetryMs);
+  const which = listed.some(({ name }) => name === missing)
+    ? describeReference({ name: missing })
+    : "with the name that the credentials Secret gives";
+  return stalled(
+    "SSHKeyNotFound",
+    `The project has no SSH key ${which}. Upload it, or correct the name.`,
+    missingRetryMs,
+  );
 }
 
 async function primaryIPsOf({ pass, project, caller, missingRetryMs }: MachineScope): Promise<Result<PrimaryIP[]>> {
@@ -72,23 +90,49 @@ async function primaryIPsOf({ pass, project, caller, missingRetryMs }: MachineSc
   const ips: PrimaryIP[] = [];
   for (const ref of refs) {
     const ip = await project.primaryIPs.resolve(ref, caller);
-    if (!ip) return stalled("PrimaryIPUnavailable", `The project has no primary IP ${describeReference(ref)}. Create it, or correct spec.publicNetwork.primaryIPs.`, missingRetryMs);
-    if (ip.auto_delete && ip.assignee_id === null) return stalled("PrimaryIPUnavailable", `Primary IP ${ip.name} (${ip.id}) would be deleted with the server. Turn off its auto-delete.`, missingRetryMs);
+    if (!ip)
+      return stalled(
+        "PrimaryIPUnavailable",
+        `The project has no primary IP ${describeReference(ref)}. Create it, or correct spec.publicNetwork.primaryIPs.`,
+        missingRetryMs,
+      );
+    if (ip.auto_delete && ip.assignee_id === null)
+      return stalled(
+        "PrimaryIPUnavailable",
+        `Primary IP ${ip.name} (${ip.id}) would be deleted with the server. Turn off its auto-delete.`,
+        missingRetryMs,
+      );
     ips.push(ip);
   }
   return ready(ips);
 }
 
-async function candidatesOf(scope: MachineScope, placement: Placement, attachment: Attachment | undefined): Promise<Result<Candidate[]>> {
+async function candidatesOf(
+  scope: MachineScope,
+  placement: Placement,
+  attachment: Attachment | undefined,
+): Promise<Result<Candidate[]>> {
   const { pass, project, caller, missingRetryMs } = scope;
   const { spec, metadata } = pass.object;
-  const asked = placement.failureDomain ? [placement.failureDomain] : [...placement.domains, ...placement.fallbackLocations];
-  const known = attachment && (await project.catalogue.locations(caller, (all) => asked.every((name) => all.some((each) => each.name === name))));
-  const reachable = (name: string): boolean => known?.some((each) => each.name === name && each.network_zone === attachment?.zone) ?? true;
+  const asked = placement.failureDomain
+    ? [placement.failureDomain]
+    : [...placement.domains, ...placement.fallbackLocations];
+  const known =
+    attachment &&
+    (await project.catalogue.locations(caller, (all) => asked.every((name) => all.some((each) => each.name === name))));
+  const reachable = (name: string): boolean =>
+    known?.some((each) => each.name === name && each.network_zone === attachment?.zone) ?? true;
   const locations = locationsFor(metadata.name, placement, reachable);
   if (locations.length === 0) {
-    const problem = asked.length > 0 ? `${asked.join(", ")} is not a location of the network's zone ${attachment?.zone}` : "The machine has no location";
-    return stalled("LocationNotFound", `${problem}. Correct the Machine's spec.failureDomain or the HetznerCluster's spec.controlPlaneRegions.`, missingRetryMs);
+    const problem =
+      asked.length > 0
+        ? `${asked.join(", ")} is not a location of the network's zone ${attachment?.zone}`
+        : "The machine has no location";
+    return stalled(
+      "LocationNotFound",
+      `${problem}. Correct the Machine's spec.failureDomain or the HetznerCluster's spec.controlPlaneRegions.`,
+      missingRetryMs,
+    );
   }
   const nowMs = pass.context.clock.now();
   const types = await project.catalogue.serverTypes(caller, (all) => {
@@ -98,17 +142,39 @@ async function candidatesOf(scope: MachineScope, placement: Placement, attachmen
   const candidates = candidatesFor(spec, types, locations, nowMs);
   if (candidates.length > 0) return ready(candidates);
   const current = candidatesFor({ requirements: {} }, types, locations.slice(0, 1), nowMs).map(({ type }) => type.name);
-  if (current.length === 0) return stalled("LocationNotFound", `Hetzner offers no servers in ${locations.join(", ")}. Correct the location.`, missingRetryMs);
-  const wanted = [...namedTypes(spec), ...(spec.requirements ? ["a type that meets spec.requirements"] : [])].join(" or ");
-  return stalled("ServerTypeNotFound", `Hetzner does not offer ${wanted} in ${locations.join(", ")}; it may be retired. Use a current type in a new template, such as ${current.slice(0, MOST_NAMED).join(", ")}.`, missingRetryMs);
+  if (current.length === 0)
+    return stalled(
+      "LocationNotFound",
+      `Hetzner offers no servers in ${locations.join(", ")}. Correct the location.`,
+      missingRetryMs,
+    );
+  const wanted = [...namedTypes(spec), ...(spec.requirements ? ["a type that meets spec.requirements"] : [])].join(
+    " or ",
+  );
+  return stalled(
+    "ServerTypeNotFound",
+    `Hetzner does not offer ${wanted} in ${locations.join(", ")}; it may be retired. Use a current type in a new template, such as ${current.slice(0, MOST_NAMED).join(", ")}.`,
+    missingRetryMs,
+  );
 }
 
 /** A free one of each listed family, in the location. */
-export function freePrimaryIPs(plan: Plan, location: string, taken: ReadonlySet<number>): Result<Partial<Record<PrimaryIP["type"], number>>> {
+export function freePrimaryIPs(
+  plan: Plan,
+  location: string,
+  taken: ReadonlySet<number>,
+): Result<Partial<Record<PrimaryIP["type"], number>>> {
   const chosen: Partial<Record<PrimaryIP["type"], number>> = {};
   for (const family of new Set(plan.primaryIPs.map((ip) => ip.type))) {
-    const free = plan.primaryIPs.find((ip) => ip.type === family && ip.location.name === location && ip.assignee_id === null && !taken.has(ip.id));
-    if (!free) return waiting("PrimaryIPUnavailable", `No ${family} address of spec.publicNetwork.primaryIPs is free in ${location}. Add one, or wait for a server to give one up.`, 2 * PRIMARY_IP_MAX_AGE_MS);
+    const free = plan.primaryIPs.find(
+      (ip) => ip.type === family && ip.location.name === location && ip.assignee_id === null && !taken.has(ip.id),
+    );
+    if (!free)
+      return waiting(
+        "PrimaryIPUnavailable",
+        `No ${family} address of spec.publicNetwork.primaryIPs is free in ${location}. Add one, or wait for a server to give one up.`,
+        2 * PRIMARY_IP_MAX_AGE_MS,
+      );
     chosen[family] = free.id;
   }
   return ready(chosen);

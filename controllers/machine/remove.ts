@@ -31,15 +31,25 @@ export async function removeMachine(pass: Pass<HetznerMachine>, memory: Memory):
   const { servers } = scope.project;
   // Labels, protection and volumes are judged on a fresh read, which all deletions of the moment share.
   memory.readAfterMs ??= context.clock.now();
-  if (!servers.readSince(scope.ownerKey, memory.readAfterMs)) return pass.condition("Ready")?.reason === "Protected" ? stalled("Protected", pass.condition("Ready")?.message ?? "") : deleting();
+  if (!servers.readSince(scope.ownerKey, memory.readAfterMs))
+    return pass.condition("Ready")?.reason === "Protected"
+      ? stalled("Protected", pass.condition("Ready")?.message ?? "")
+      : deleting();
   if (object.spec.providerID) {
     const recorded = await findRecorded(scope);
-    if (recorded.state !== "ready" && recorded.reason === "ServerNotOwned") context.events.warning(object, "ServerNotOwned", `The server of ${object.spec.providerID} lacks this machine's labels, and is kept.`);
+    if (recorded.state !== "ready" && recorded.reason === "ServerNotOwned")
+      context.events.warning(
+        object,
+        "ServerNotOwned",
+        `The server of ${object.spec.providerID} lacks this machine's labels, and is kept.`,
+      );
   }
   const [server] = servers.owned(scope.labels);
   if (server) return removeServer(scope, server);
   const restartedMs = annotation(object, STATE.creating) && !memory.gone ? scope.project.openedAtMs + SETTLE_MS : 0;
-  return servers.readSince(scope.ownerKey, Math.max(restartedMs, servers.unsettledUntilMs(scope.labels))) ? ready() : deleting();
+  return servers.readSince(scope.ownerKey, Math.max(restartedMs, servers.unsettledUntilMs(scope.labels)))
+    ? ready()
+    : deleting();
 }
 
 async function removeServer(scope: MachineScope, server: Server): Promise<Setback> {
@@ -51,15 +61,20 @@ async function removeServer(scope: MachineScope, server: Server): Promise<Setbac
   };
   if (server.protection?.delete) {
     rereadAfter(PROTECTED_RETRY_MS);
-    return stalled("Protected", `Server ${server.name} (${server.id}) is protected from deletion. Lift the protection in Hetzner to go on.`);
+    return stalled(
+      "Protected",
+      `Server ${server.name} (${server.id}) is protected from deletion. Lift the protection in Hetzner to go on.`,
+    );
   }
-  const booting = ["initializing", "starting"].includes(server.status) && nowMs - Date.parse(server.created) < PATIENCE_MS;
+  const booting =
+    ["initializing", "starting"].includes(server.status) && nowMs - Date.parse(server.created) < PATIENCE_MS;
   if (booting || server.status === "deleting") return deleting(30_000);
   memory.deletingSinceMs ??= nowMs;
   if (awaitsSuccessor(scope, server) && nowMs - memory.deletingSinceMs < PATIENCE_MS) return deleting(1000);
   const holdsData = isControlPlane(pass.object) || Boolean(server.volumes?.length);
   if (holdsData && server.status !== "off" && nowMs < (memory.shutdownAtMs ?? nowMs) + SHUTDOWN_DEADLINE_MS) {
-    if (memory.shutdownAtMs === undefined && server.status === "running") await unless(["not_found"], project.servers.command(server, "shutdown", undefined, caller));
+    if (memory.shutdownAtMs === undefined && server.status === "running")
+      await unless(["not_found"], project.servers.command(server, "shutdown", undefined, caller));
     memory.shutdownAtMs ??= nowMs;
     rereadAfter(Math.max(2000, (nowMs - memory.shutdownAtMs) / 2));
     return deleting();
@@ -72,7 +87,12 @@ async function removeServer(scope: MachineScope, server: Server): Promise<Setbac
     throw error;
   }
   memory.gone ||= pass.object.spec.providerID === providerIDOf(server) || !pass.object.spec.providerID;
-  if (server.volumes?.length) pass.context.events.normal(scope.hetznerCluster, "VolumesDetached", `Server ${server.name} (${server.id}) was deleted. Its volumes stay: ${server.volumes.join(", ")}.`);
+  if (server.volumes?.length)
+    pass.context.events.normal(
+      scope.hetznerCluster,
+      "VolumesDetached",
+      `Server ${server.name} (${server.id}) was deleted. Its volumes stay: ${server.volumes.join(", ")}.`,
+    );
   rereadAfter(0);
   return deleting();
 }

@@ -4,7 +4,15 @@ import { LABEL } from "../../hetzner/ownership.ts";
 import type { Labels } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
 import { type LookupScope, lookupScope } from "../cluster/scope.ts";
-import { type Access, accessMachine, callerFor, connect, identityOf, labelsOf, provesItself } from "../shared/access.ts";
+import {
+  type Access,
+  accessMachine,
+  callerFor,
+  connect,
+  identityOf,
+  labelsOf,
+  provesItself,
+} from "../shared/access.ts";
 import { claim } from "../shared/claim.ts";
 import type { Pass } from "../shared/pass.ts";
 import type { Result } from "../shared/reasons.ts";
@@ -33,13 +41,23 @@ export interface MachineScope extends LookupScope {
   readonly ownerKey: string;
 }
 
-export async function openMachine(pass: Pass<HetznerMachine>, memory: Memory, priority: Priority): Promise<Result<MachineScope>> {
+export async function openMachine(
+  pass: Pass<HetznerMachine>,
+  memory: Memory,
+  priority: Priority,
+): Promise<Result<MachineScope>> {
   const caller = callerFor(pass.object, priority, pass.signal);
   const access = await accessFor(pass, priority);
   if (access.state !== "ready") return { ...access, passing: true };
   await access.status.project.servers.load(caller);
   const labels = labelsOf(access.status.identity, pass.object);
-  return ready({ ...lookupScope(pass, access.status, caller), pass, memory, labels, ownerKey: labels[LABEL.ownerKey] ?? "" });
+  return ready({
+    ...lookupScope(pass, access.status, caller),
+    pass,
+    memory,
+    labels,
+    ownerKey: labels[LABEL.ownerKey] ?? "",
+  });
 }
 
 /** A managed-by HetznerCluster is never written to, so each of its machines stores an ID and a token's proof itself. */

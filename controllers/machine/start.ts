@@ -15,14 +15,19 @@ const TRIES = 3;
 
 type Start = NonNullable<Memory["start"]>;
 
-const starting = (server: Server, retryAfterMs?: number): Setback => waiting("ServerStarting", `Server ${server.id} is starting.`, retryAfterMs);
+const starting = (server: Server, retryAfterMs?: number): Setback =>
+  waiting("ServerStarting", `Server ${server.id} is starting.`, retryAfterMs);
 
 export function lacksNetwork(server: Server, attachment: Attachment | undefined): attachment is Attachment {
   return attachment !== undefined && privateIP(server, attachment.network.id) === undefined;
 }
 
 /** Ready once a new server runs with its network. Steps that failed are repeated, and a server that never boots is removed. */
-export async function startServer(scope: MachineScope, server: Server, attachment: Attachment | undefined): Promise<Result> {
+export async function startServer(
+  scope: MachineScope,
+  server: Server,
+  attachment: Attachment | undefined,
+): Promise<Result> {
   const { memory, pass, project } = scope;
   const nowMs = pass.context.clock.now();
   if (server.status === "running" && !lacksNetwork(server, attachment)) return ready();
@@ -40,7 +45,8 @@ export async function startServer(scope: MachineScope, server: Server, attachmen
   // A server that was created stopped waits for us, and needs no grace the first time.
   const planned = attachment?.range !== undefined && tries === 0;
   const waitMs = Math.min(GRACE_MS * 2 ** tries, 5 * 60_000);
-  if (!planned && !project.servers.readSince(scope.ownerKey, start.sinceMs + waitMs)) return memory.retry && tries >= TRIES ? stalled("ServerFailedToStart", memory.retry.why) : starting(server);
+  if (!planned && !project.servers.readSince(scope.ownerKey, start.sinceMs + waitMs))
+    return memory.retry && tries >= TRIES ? stalled("ServerFailedToStart", memory.retry.why) : starting(server);
   const hopeless = planned ? undefined : await diagnose(scope, server, tries);
   return hopeless ?? send(scope, server, start, command, attachment);
 }
@@ -61,14 +67,22 @@ async function diagnose(scope: MachineScope, server: Server, tries: number): Pro
   const broken = history.some((action) => action.command === "create_server" && action.status === "error");
   if (server.status === "off" && (broken || tries >= TRIES || (busy && overdue))) return discard(scope, server, why);
   // A server that runs has used its bootstrap data, so it is kept, and the attachment is tried ever more slowly.
-  if (tries >= TRIES - 1) memory.retry = { atMs: 0, why: `Server ${server.id} runs without its private network. ${why}` };
+  if (tries >= TRIES - 1)
+    memory.retry = { atMs: 0, why: `Server ${server.id} runs without its private network. ${why}` };
   if (!busy) return undefined;
   const start = startOf(scope, server);
-  start.sinceMs = pass.context.clock.now() + Math.min(60_000, (pass.context.clock.now() - Date.parse(server.created)) / 4);
+  start.sinceMs =
+    pass.context.clock.now() + Math.min(60_000, (pass.context.clock.now() - Date.parse(server.created)) / 4);
   return starting(server, 1);
 }
 
-async function send(scope: MachineScope, server: Server, start: Start, command: string, attachment: Attachment | undefined): Promise<Setback> {
+async function send(
+  scope: MachineScope,
+  server: Server,
+  start: Start,
+  command: string,
+  attachment: Attachment | undefined,
+): Promise<Setback> {
   const body = command === "poweron" ? undefined : { network: attachment?.network.id, ip_range: attachment?.range };
   start.sinceMs = scope.pass.context.clock.now();
   start.tries.set(command, (start.tries.get(command) ?? 0) + 1);
@@ -76,7 +90,19 @@ async function send(scope: MachineScope, server: Server, start: Start, command: 
     await scope.project.servers.command(server, command, body, scope.caller);
   } catch (error) {
     // Only Hetzner's word that the step cannot be done counts against the server: an outage does not.
-    if (!hasCode(error, "locked", "conflict", "server_already_attached", "service_error", "no_subnet_available", "resource_limit_exceeded", "ip_not_available", "invalid_input")) {
+    if (
+      !hasCode(
+        error,
+        "locked",
+        "conflict",
+        "server_already_attached",
+        "service_error",
+        "no_subnet_available",
+        "resource_limit_exceeded",
+        "ip_not_available",
+        "invalid_input",
+      )
+    ) {
       start.tries.set(command, (start.tries.get(command) ?? 1) - 1);
       throw error;
     }

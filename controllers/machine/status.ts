@@ -4,7 +4,9 @@ import type { Deprecation, Server, ServerType } from "../../hetzner/wire.ts";
 import { hourlyPriceIn } from "./choice.ts";
 
 export function addressesOf({ public_net: { ipv4, ipv6 }, private_net: networks }: Server): MachineAddress[] {
-  const external = [ipv4?.ip, ipv6 && ipv6Host(ipv6.ip)].flatMap((address): MachineAddress[] => (address ? [{ type: "ExternalIP", address }] : []));
+  const external = [ipv4?.ip, ipv6 && ipv6Host(ipv6.ip)].flatMap((address): MachineAddress[] =>
+    address ? [{ type: "ExternalIP", address }] : [],
+  );
   return [...external, ...networks.map(({ ip }): MachineAddress => ({ type: "InternalIP", address: ip }))];
 }
 
@@ -28,7 +30,8 @@ export function statusOf(server: Server, earlier: HetznerMachineStatus): Hetzner
 export function deprecationsOf(server: Server, types: readonly ServerType[]): string {
   const { server_type: type, location, image } = server;
   const offer = types.find(({ name }) => name === type.name)?.locations.find(({ name }) => name === location.name);
-  const until = (deprecation: Deprecation): string => `is deprecated, and cannot be ordered after ${deprecation.unavailable_after.slice(0, 10)}.`;
+  const until = (deprecation: Deprecation): string =>
+    `is deprecated, and cannot be ordered after ${deprecation.unavailable_after.slice(0, 10)}.`;
   const notes = [
     !offer && `Server type ${type.name} is no longer offered in ${location.name}.`,
     offer?.deprecation && `Server type ${type.name} in ${location.name} ${until(offer.deprecation)}`,

@@ -7,8 +7,11 @@ export function differs<T>({ type, object, previous }: Change<T>, read: (object:
 }
 
 /** Whether a reconciler should wake for a change of its own object. Waking for its own writes would bypass the backoff. */
-export function isNews<T extends KubeObject & { spec?: unknown; status?: { conditions?: unknown[] } }>(change: Change<T>): boolean {
+export function isNews<T extends KubeObject & { spec?: unknown; status?: { conditions?: unknown[] } }>(
+  change: Change<T>,
+): boolean {
   const read = ({ metadata, spec }: T): unknown => [spec, { ...metadata, resourceVersion: undefined }];
-  const statusLost = change.previous?.status?.conditions !== undefined && change.object.status?.conditions === undefined;
+  const statusLost =
+    change.previous?.status?.conditions !== undefined && change.object.status?.conditions === undefined;
   return statusLost || (!change.echo && differs(change, read));
 }
