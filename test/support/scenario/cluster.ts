@@ -160,7 +160,7 @@ export class TestCluster extends Handle<HetznerCluster> {
     await kube.create(hetznerClusters, {
       metadata,
       spec: { ...DEFAULT_CLUSTER_SPEC, ...options.spec },
-    } as HetznerCluster);
+    } as unknown as HetznerCluster);
     return new TestCluster(kube, hetznerClusters, namespace, name);
   }
 
@@ -206,7 +206,7 @@ export class TestCluster extends Handle<HetznerCluster> {
     await kube.create(infraMachines(kind), {
       metadata,
       spec: { ...DEFAULT_MACHINE_SPEC, ...options.spec },
-    } as HetznerMachine);
+    } as unknown as HetznerMachine);
     const machine = new TestMachine(kube, infraMachines(kind), namespace, name);
     this.machines.push(machine);
     return machine;
