@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { parseRanges } from "../controllers/workload/ip-range.ts";
 import { ipamProblem, type IPAMSettings } from "../controllers/workload/ipam/allocator.ts";
 import type { Plan } from "../controllers/workload/plan.ts";
+import { serviceSettingsFromEnv } from "../controllers/workload/service/index.ts";
 import type { StandaloneSettings } from "../controllers/workload/standalone/run.ts";
 import { errorMessage } from "../runtime/logger.ts";
 import { readCredentials, readVariables, type Variables } from "./cloud-controller-environment.ts";
@@ -70,6 +71,7 @@ function optionsOf(
   readCredentials(env);
   const { network: reference, skipAttachedCheck } = variables;
   const warnings: string[] = [];
+  const service = serviceSettingsFromEnv(env);
   const metricsByFlag = given.has("metricsAddress") || given.has("diagnosticsAddress") || !variables.metrics;
   return {
     ...values,
@@ -78,7 +80,10 @@ function optionsOf(
     warnings,
     settings: {
       ...endpoints,
-      plan: planOf(values, given, variables, warnings),
+      plan: {
+        ...planOf(values, given, variables, warnings),
+        service: service.enabled && isSelected("service", values.controllers) ? service : undefined,
+      },
       clusterName: values.clusterName ?? "kubernetes",
       readCredentials: () => readCredentials(env),
       network: reference

@@ -44,6 +44,14 @@ export interface Change {
   readonly target?: WantedTarget;
 }
 
+const DEFAULT_HTTP: NonNullable<LoadBalancerService["http"]> = {
+  cookie_name: "HCLBSTICKY",
+  cookie_lifetime: 300,
+  timeout_idle: 50,
+  sticky_sessions: false,
+  redirect_http: false,
+};
+
 /** The actions that make `balancer` what is wanted, in an order that Hetzner accepts and that keeps traffic flowing. */
 export function loadBalancerChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): Change[] {
   const moving = balancer.private_net.some((attachment) => !staysIn(attachment, wanted));
@@ -79,14 +87,16 @@ export function completeService(wanted: WantedService, present?: LoadBalancerSer
   const { http: wantedProbe, ...wantedCheck } = wanted.health_check ?? {};
   const check = overlay(presentCheck, wantedCheck);
   const probe = overlay(presentProbe ?? { domain: null, path: "/" }, wantedProbe);
-  const http = overlay(present?.http ?? {}, wanted.http);
+  const http = overlay(present?.http ?? DEFAULT_HTTP, wanted.http);
+  const { certificates: _certificates, redirect_http: _redirect, ...plainHTTP } = http;
+  const withoutTLS = present?.protocol === "https" ? { ...http, certificates: [], redirect_http: false } : plainHTTP;
   return {
     listen_port,
     destination_port,
     protocol,
     proxyprotocol: wanted.proxyprotocol ?? present?.proxyprotocol ?? false,
     health_check: check.protocol === "tcp" ? check : { ...check, http: probe },
-    ...(protocol === "http" && { http: { ...http, certificates: [], redirect_http: false } }),
+    ...(protocol === "http" && { http: withoutTLS }),
     ...(protocol === "https" && { http }),
   };
 }

@@ -11,6 +11,7 @@ import { infraMachines, MACHINE_KINDS } from "../shared/kinds.ts";
 import type { Pass } from "../shared/pass.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, clusterKeyOf, clusterNameOf, isDeleting, STATE } from "../shared/state.ts";
+import { handBack } from "../workload/service/release.ts";
 import { openCluster } from "./open.ts";
 import type { ClusterScope } from "./scope.ts";
 import {
@@ -60,7 +61,8 @@ function kindsOf(project: Project): Kind[] {
 }
 
 function borrowed({ project, identity }: ClusterScope): LoadBalancer[] {
-  return project.loadBalancers.all().filter(({ labels }) => labels[LABEL.usedBy] === identity.id);
+  const marks = [LABEL.usedBy, LABEL.borrowedBy];
+  return project.loadBalancers.all().filter(({ labels }) => marks.some((mark) => labels[mark] === identity.id));
 }
 
 /** Deleting a namespace or a whole manifest ignores Cluster API's order, so the cluster waits for its machines itself. */
@@ -101,7 +103,11 @@ async function removeCached(scope: ClusterScope): Promise<Result> {
       ? keep(scope, project.loadBalancers, balancer, "spec.controlPlaneLoadBalancer.name names it")
       : deleteUnlessProtected(scope, project.loadBalancers, balancer),
   );
-  await each(borrowed(scope), (balancer) => returnLoadBalancer(scope, balancer));
+  await each(borrowed(scope), async (balancer) => {
+    if (balancer.labels[LABEL.usedBy]) return returnLoadBalancer(scope, balancer);
+    await handBack(project, balancer, scope.caller);
+    return ready();
+  });
   await each(project.certificates.owned(labels), async (certificate) => {
     const holder = (await project.certificates.read(certificate.id, scope.caller))?.used_by.find(({ id }) =>
       project.loadBalancers.get(id),

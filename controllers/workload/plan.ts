@@ -6,11 +6,13 @@ import { runIPAMController } from "./ipam/controller.ts";
 import { type NodeSettings, runNodeController } from "./node/controller.ts";
 import { runNodeLifecycleController } from "./node/lifecycle.ts";
 import { type RouteSettings, runRouteController } from "./route/controller.ts";
+import { runServiceController, type ServiceSettings } from "./service/index.ts";
 
 /** Which controllers serve a cluster, and how. One that is absent is off. */
 export interface Plan {
   node?: NodeSettings | undefined;
   nodeLifecycle?: boolean | undefined;
+  service?: ServiceSettings | undefined;
   route?: Omit<RouteSettings, "networkID"> | undefined;
   nodeIPAM?: IPAMSettings | undefined;
   csrApproval?: boolean | undefined;
@@ -28,6 +30,7 @@ export async function runPlan(context: NodeContext, plan: Plan, stop: AbortSigna
   const needNodes = [
     plan.node && runNodeController.bind(undefined, context, plan.node),
     plan.nodeLifecycle && runNodeLifecycleController.bind(undefined, context),
+    plan.service && runServiceController.bind(undefined, context, plan.service),
     plan.route && networkID !== undefined && runRouteController.bind(undefined, context, { ...plan.route, networkID }),
     plan.nodeIPAM && runIPAMController.bind(undefined, context, plan.nodeIPAM),
   ].filter((run) => typeof run === "function");

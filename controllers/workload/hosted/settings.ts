@@ -1,8 +1,10 @@
 import type { HetznerCluster } from "../../../api/v1beta2/index.ts";
 import type { Cluster } from "../../shared/kinds.ts";
+import { isDeleting } from "../../shared/state.ts";
 import { parseRanges } from "../ip-range.ts";
 import { ipamProblem } from "../ipam/allocator.ts";
 import type { Plan } from "../plan.ts";
+import { serviceSettingsFromSpec } from "../service/index.ts";
 
 /** The controllers that a HetznerCluster asks for. One that cannot work is left out, and `problem` says why. */
 export function hostedPlan(
@@ -10,7 +12,7 @@ export function hostedPlan(
   cluster: Cluster | undefined,
   { disableCSRApproval }: { disableCSRApproval: boolean },
 ): { plan: Plan; problem: string | undefined } {
-  const { node, nodeLifecycle, route, nodeIPAM, csrApproval } = spec.cloudController ?? {};
+  const { node, nodeLifecycle, service, route, nodeIPAM, csrApproval } = spec.cloudController ?? {};
   const { pods, services } = cluster?.spec?.clusterNetwork ?? {};
   const podCIDRs = pods?.cidrBlocks ?? [];
   const maskSize = { ipv4: nodeIPAM?.ipv4MaskSize, ipv6: nodeIPAM?.ipv6MaskSize };
@@ -28,6 +30,7 @@ export function hostedPlan(
         }
       : undefined,
     nodeLifecycle: nodeLifecycle?.enabled,
+    service: service?.enabled ? { ...serviceSettingsFromSpec(service), closing: isDeleting(cluster) } : undefined,
     route: route?.enabled && !routeProblem ? { podCIDRs } : undefined,
     nodeIPAM: nodeIPAM?.enabled && !maskProblem ? ipam : undefined,
     csrApproval: !disableCSRApproval && csrApproval?.enabled !== false,

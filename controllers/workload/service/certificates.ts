@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Reference } from "../../../hetzner/collection.ts";
 import { hasCode, unless } from "../../../hetzner/errors.ts";
+import { labelValue, selectorOf } from "../../../hetzner/ownership.ts";
 import type { Certificate, Labels } from "../../../hetzner/wire.ts";
 import { ANNOTATION_PREFIX, invalid, type Options } from "./annotations.ts";
-import { isForService, isFromHCCM, isOwned, ownedLabels } from "./labels.ts";
+import { HCCM_LABEL, isForService, isFromHCCM, isOwned, ownedLabels } from "./labels.ts";
 import { Refusal } from "./refusal.ts";
 import type { UIDScope } from "./scope.ts";
 import { quoted } from "./value-types.ts";
@@ -50,7 +51,12 @@ export function ownCertificates(scope: UIDScope): Certificate[] {
   return scope.project.certificates.all().filter(isOwn);
 }
 
-/** Call it only once the Service's load balancer is claimed: that is the evidence that the UID is not forged. */
+/** Reads afresh what caphz or HCCM ordered for the Service. */
+export async function findCertificates({ project, uid, call }: UIDScope): Promise<void> {
+  await project.certificates.search({ label_selector: selectorOf({ [HCCM_LABEL]: labelValue(uid) }) }, call);
+}
+
+/** Hosted, only along with HCCM's load balancer, which is the evidence that the UID is not forged. */
 export async function takeOverCertificates(scope: UIDScope): Promise<void> {
   const { certificates } = scope.project;
   const relabel = (labels: Labels): Labels => ({ ...labels, ...ownedLabels(scope, "certificate") });

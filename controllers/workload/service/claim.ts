@@ -6,6 +6,7 @@ import { HetznerError } from "../../../hetzner/errors.ts";
 import { carries, LABEL, labelValue } from "../../../hetzner/ownership.ts";
 import type { Labels, LoadBalancer } from "../../../hetzner/wire.ts";
 import { ANNOTATION_PREFIX } from "./annotations.ts";
+import { findCertificates, takeOverCertificates } from "./certificates.ts";
 import { claimOn, foreignLabels, HCCM_LABEL, isBorrowed, isForService } from "./labels.ts";
 import { isFromHCCM, isOwned, ownedLabels } from "./labels.ts";
 import { Refusal } from "./refusal.ts";
@@ -68,6 +69,11 @@ export async function recordClaim(scope: ServiceScope, claim: Claim, name: strin
   const labels =
     claim.tenure === "owned" ? ownedLabels(scope, "service-load-balancer") : borrowedLabels(scope, balancer);
   if (carries(balancer, labels) && (name === undefined || name === balancer.name)) return false;
+  if (isFromHCCM(scope, balancer)) {
+    // First, as the evidence for them is gone once the load balancer has our labels.
+    await findCertificates(scope);
+    await takeOverCertificates(scope);
+  }
   const relabel = (current: Labels): Labels => {
     if (isDeepStrictEqual(current, balancer.labels)) return { ...foreignLabels(current), ...labels };
     throw new HetznerError(

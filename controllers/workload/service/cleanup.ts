@@ -1,7 +1,12 @@
-import { labelValue, selectorOf } from "../../../hetzner/ownership.ts";
-import { deleteCertificates, isInUse, ownCertificates, takeOverCertificates } from "./certificates.ts";
+import {
+  deleteCertificates,
+  findCertificates,
+  isInUse,
+  ownCertificates,
+  takeOverCertificates,
+} from "./certificates.ts";
 import { type Claim, claimFromHCCM, heldClaims, recordClaim, requireOwnProject } from "./claim.ts";
-import { HCCM_LABEL, ownedLabels } from "./labels.ts";
+import { ownedLabels } from "./labels.ts";
 import { Refusal } from "./refusal.ts";
 import { emptyLoadBalancer, handBack } from "./release.ts";
 import type { ServiceScope, UIDScope } from "./scope.ts";
@@ -33,11 +38,11 @@ export async function removeResources(scope: UIDScope, adopt?: () => Promise<voi
     return false;
   }
   await project.loadBalancers.load(call, 0);
-  await project.certificates.search({ label_selector: selectorOf({ [HCCM_LABEL]: labelValue(scope.uid) }) }, call);
+  await findCertificates(scope);
   await adopt?.();
   const claims = heldClaims(scope);
   if (claims.length === 0) await requireOwnProject(scope);
-  if (scope.mode === "standalone" || claims.some(({ tenure }) => tenure === "owned")) await takeOverCertificates(scope);
+  if (scope.mode === "standalone") await takeOverCertificates(scope);
   for (const claim of claims) await giveUp(scope, claim);
   await deleteUnusedCertificates(scope);
   return true;

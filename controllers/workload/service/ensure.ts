@@ -29,7 +29,7 @@ export async function ensureLoadBalancer(scope: ServiceScope): Promise<void> {
   if (!claim || !known) return create(scope, options, plan);
 
   const claimed = await recordClaim(scope, claim, options.name);
-  if (claim.tenure === "owned") await takeOverCertificates(scope);
+  if (scope.mode === "standalone") await takeOverCertificates(scope);
   const commands = await configure(scope, options, plan, known);
   const balancer = project.loadBalancers.get(known.id);
   if (!balancer) return;

@@ -48,7 +48,7 @@ export async function runServiceController(
 }
 
 async function serve(scope: ClusterScope, signal: AbortSignal): Promise<void> {
-  const { project, clock, logger, registry } = scope;
+  const { clock, logger, registry } = scope;
   const reconciler = new ServiceReconciler(scope);
   const controller = new Controller({
     name: "service",
@@ -58,15 +58,11 @@ async function serve(scope: ClusterScope, signal: AbortSignal): Promise<void> {
     concurrency: 4,
     backoff: { baseMs: 5000, maxMs: 300_000 },
     reconcile: (uid, running) => reconciler.reconcile(uid, AbortSignal.any([signal, running])),
-    resync: {
-      periodMs: RESYNC_MS,
-      keys: () => {
-        const resources = [...project.loadBalancers.all(), ...project.certificates.all()];
-        return [...servedUIDs(scope), ...resources.flatMap((resource) => serviceOf(scope, resource) ?? [])];
-      },
-    },
+    resync: { periodMs: RESYNC_MS, keys: () => knownUIDs(scope) },
   });
   const subscriptions = watch(scope, controller, reconciler);
+  // The UID of no Service has the load balancers listed, which shows those whose Service is gone.
+  for (const uid of ["none", ...knownUIDs(scope)]) controller.enqueue(uid);
   await controller.run(signal);
   for (const unsubscribe of subscriptions) unsubscribe();
 }
@@ -102,6 +98,11 @@ function isServed(service: Service): boolean {
 
 function servedUIDs({ services }: ClusterScope): string[] {
   return services.byIndex("served", "true").flatMap(({ metadata }) => metadata.uid ?? []);
+}
+
+function knownUIDs(scope: ClusterScope): string[] {
+  const resources = [...scope.project.loadBalancers.all(), ...scope.project.certificates.all()];
+  return [...servedUIDs(scope), ...resources.flatMap((resource) => serviceOf(scope, resource) ?? [])];
 }
 
 /** The UID of the Service that one of the cluster's resources is for. */

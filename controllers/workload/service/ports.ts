@@ -72,7 +72,9 @@ function healthCheck(
   const overHTTP = anySet(named, port, ...Object.values(timing)) && (named ?? options.protocol ?? "tcp") !== "tcp";
   const chosen = anySet(named, port) || (overHTTP && anySet(...Object.values(http)));
 
-  if (!chosen && spec.externalTrafficPolicy === "Local" && spec.healthCheckNodePort) {
+  // Hetzner does not say whether probes carry the PROXY header, which kube-proxy would refuse on every Node.
+  const proxied = options["uses-proxyprotocol"] ?? present?.proxyprotocol;
+  if (!chosen && !proxied && spec.externalTrafficPolicy === "Local" && spec.healthCheckNodePort) {
     const probe = { domain: null, path: LOCAL_HEALTH_PATH, status_codes: ["2??", "3??"], tls: false };
     return { ...timing, protocol: "http", port: spec.healthCheckNodePort, http: probe };
   }

@@ -33,8 +33,9 @@ export class ServiceReconciler {
 
   async reconcile(uid: string, signal: AbortSignal): Promise<ReconcileResult> {
     const [service] = this.#cluster.services.byIndex("uid", uid);
-    const scope = this.#scopeOf(uid, service, signal);
     const serving = service !== undefined && wantsLoadBalancer(service);
+    if (serving && this.#cluster.settings.closing) return {};
+    const scope = this.#scopeOf(uid, service, signal);
     this.refused.delete(uid);
     try {
       await this.#load(scope);

@@ -5,6 +5,8 @@ import { bool, ipv4Range, quoted, type ValueType } from "./value-types.ts";
 
 export interface ServiceSettings {
   readonly enabled: boolean;
+  /** The cluster is being deleted: Services that go are still cleaned up, and nothing else is done. */
+  readonly closing?: boolean;
   readonly defaults: Options;
   /** What Services may reach beyond the cluster's own resources. Absent when the cluster is trusted. */
   readonly limits?: {

@@ -103,7 +103,10 @@ export function fitTargets(scope: UIDScope, wanted: Targets, type: LoadBalancerT
 /** A target, or why there is none. */
 function targetOf(scope: UIDScope, { node, lookup }: Backend, usePrivate: boolean | undefined): WantedTarget | string {
   if (lookup.kind === "cloud") return cloudTarget(lookup.server, scope.networkID, usePrivate);
-  const inside = scope.networkID === undefined || usePrivate === false ? undefined : internalIP(node);
+  const stated = lookup.kind === "robot" ? lookup.privateIP : undefined;
+  // Hosted, a Node's word could send traffic to any server behind the vSwitch.
+  const known = scope.mode === "hosted" ? stated : internalIP(node);
+  const inside = scope.networkID === undefined || usePrivate === false ? undefined : known;
   const ipTarget = (ip: string): WantedTarget => ({ type: "ip", ip: { ip } });
   if (lookup.kind !== "robot") {
     const unverifiable = scope.servers.robot === "addresses-only" && robotNumberIn(node.spec.providerID);
@@ -111,11 +114,11 @@ function targetOf(scope: UIDScope, { node, lookup }: Backend, usePrivate: boolea
   }
   const outside = lookup.server.server_ip;
   if (inside && (usePrivate || !outside)) return ipTarget(inside);
-  if (!outside) return "Its server has neither a public IPv4 address nor an InternalIP.";
+  if (!outside) return "Its server has neither a public IPv4 address nor a known private one.";
   if (usePrivate) {
     scope.warn(
       "InternalIPNotConfigured",
-      `Node ${node.metadata.name} has no InternalIP, so its public address is used.`,
+      `Node ${node.metadata.name} has no known private address, so its public one is used.`,
     );
   }
   return ipTarget(outside);
