@@ -1,5 +1,6 @@
 import { eventually } from "../test/support/eventually.ts";
 import type { LocalStack } from "../test/support/local-stack.ts";
+import { templateVariables } from "../test/support/local-template.ts";
 import { clusters, machineDeployments } from "../test/support/resources.ts";
 import type { ClusterView } from "./cluster-view.ts";
 
@@ -45,16 +46,32 @@ function scaleWorkers(replicas: number): Step {
   };
 }
 
+const [workerType, fallbackType] = [templateVariables.HCLOUD_WORKER_MACHINE_TYPE, "cx33"];
+
+const growWhileSoldOut: Step = {
+  title: `Scale the workers to 5 while ${workerType} is sold out`,
+  async run(context) {
+    const { simulator, project } = context.stack;
+    const restock = simulator.catalogue.sellOut(workerType);
+    const found = await scaleWorkers(5).run(context).finally(restock);
+    const fallbacks = project.servers.filter((server) => server.server_type.name === fallbackType).length;
+    if (fallbacks !== 2)
+      throw new Error(`Wanted 2 servers of the fallback type ${fallbackType}, but found ${fallbacks}`);
+    return `${found}, the ${fallbacks} new ones of the fallback type ${fallbackType}`;
+  },
+};
+
 /** The story of the demo, in order. Each step leaves a working cluster. */
 export const steps: Step[] = [
   {
     title: "Create a cluster from the default template",
     async run(context) {
-      await context.stack.createCluster({ ...cluster, controlPlanes, workers: 3 });
+      const variables = { HCLOUD_WORKER_FALLBACK_TYPES: `[${fallbackType}]` };
+      await context.stack.createCluster({ ...cluster, controlPlanes, workers: 3, variables });
       return untilRunning(context, 3);
     },
   },
-  scaleWorkers(5),
+  growWhileSoldOut,
   scaleWorkers(2),
 ];
 

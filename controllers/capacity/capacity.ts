@@ -1,25 +1,16 @@
 /** What the cluster autoscaler may count on from a server that does not exist yet. */
-import type { HetznerMachineSpec, HetznerMachineTemplateStatus } from "../../api/v1beta2/index.ts";
+import type { HetznerMachineTemplateStatus } from "../../api/v1beta2/index.ts";
 import type { ServerType } from "../../hetzner/wire.ts";
-import { lowestPrice, namedTypes, permitsType } from "./permitted.ts";
+import { candidatesFor, type TypeChoice } from "../machine/choice.ts";
 
 export type Capacity = Required<Pick<HetznerMachineTemplateStatus, "capacity" | "nodeInfo">>;
 
-/** The permitted types that can still be had in one of `locations` (anywhere, if empty), the preferred first. */
-export function choicesOf(
-  spec: HetznerMachineSpec,
-  catalogue: readonly ServerType[],
-  locations: readonly string[],
-  nowMs: number,
-): ServerType[] {
-  const named = namedTypes(spec);
-  const rank = ({ name }: ServerType): number => (named.includes(name) ? named.indexOf(name) : named.length);
-  const isOffered = ({ name, deprecation }: ServerType["locations"][number]): boolean =>
-    (locations.length === 0 || locations.includes(name)) &&
-    (!deprecation || Date.parse(deprecation.unavailable_after) > nowMs);
-  return catalogue
-    .filter((type) => permitsType(spec, type) && type.locations.some(isOffered))
-    .toSorted((a, b) => rank(a) - rank(b) || lowestPrice(a) - lowestPrice(b));
+/** The types that a machine could get in `locations`, or failing that anywhere, the preferred first. */
+export function choicesOf(choice: TypeChoice, types: readonly ServerType[], locations: readonly string[], nowMs: number): ServerType[] {
+  const nearby = candidatesFor(choice, types, locations, nowMs);
+  // A Machine's failure domain need not be one of the Cluster's.
+  const everywhere = [...new Set(types.flatMap((type) => type.locations.map(({ name }) => name)))];
+  return (nearby.length > 0 ? nearby : candidatesFor(choice, types, everywhere, nowMs)).map(({ type }) => type);
 }
 
 /** The least of each resource, so that a Pod which fits here fits whichever type is in stock. */

@@ -2,6 +2,7 @@ import type { Kind } from "../../api/names.ts";
 import type { HetznerMachinePool, HetznerMachineTemplate } from "../../api/v1beta2/index.ts";
 import type { ServerType } from "../../hetzner/wire.ts";
 import { Controller, type Informer, ready, type ReconcileResult, stalled, waiting } from "../../runtime/index.ts";
+import { namedTypes } from "../machine/choice.ts";
 import { callerFor, connect } from "../shared/access.ts";
 import type { Context, Runnable } from "../shared/context.ts";
 import { SLOW_RETRY_MS } from "../shared/failures.ts";
@@ -12,7 +13,6 @@ import type { Result } from "../shared/reasons.ts";
 import { clusterKeyOf, isDeleting } from "../shared/state.ts";
 import { wakeWithCluster } from "../shared/wake.ts";
 import { capacityOf, choicesOf } from "./capacity.ts";
-import { namedTypes } from "./permitted.ts";
 
 type Subject = HetznerMachineTemplate | HetznerMachinePool;
 type Reconcile = (key: string, signal: AbortSignal) => Promise<ReconcileResult>;
@@ -86,13 +86,11 @@ async function publishCapacity<T extends Subject>(pass: Pass<T>): Promise<Result
 
   const { spec } = object.spec.template;
   const domains = context.caches.clusterOf(object)?.status?.failureDomains?.map(({ name }) => name) ?? [];
-  const nearby = domains.length > 0 ? [...domains, ...(spec.fallbackLocations ?? [])] : [];
-  const choose = (types: readonly ServerType[], locations: string[]): ServerType[] =>
-    choicesOf(spec, types, locations, context.clock.now());
-  const caller = callerFor(object, "background", signal);
-  const types = await connection.status.project.catalogue.serverTypes(caller, (known) => choose(known, []).length > 0);
-  // A Machine's failure domain need not be one of the Cluster's.
-  const found = capacityOf(choose(types, nearby)) ?? capacityOf(choose(types, []));
+  const locations = [...domains, ...(spec.fallbackLocations ?? [])];
+  const choose = (types: readonly ServerType[]): ServerType[] => choicesOf(spec, types, locations, context.clock.now());
+  const { catalogue } = connection.status.project;
+  const types = await catalogue.serverTypes(callerFor(object, "background", signal), (known) => choose(known).length > 0);
+  const found = capacityOf(choose(types));
   Object.assign(status, { capacity: found?.capacity, nodeInfo: found?.nodeInfo });
   if (found) return ready();
   const wanted = [...namedTypes(spec), ...(spec.requirements ? ["the requirements"] : [])].join(", ");

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { STATE_ANNOTATION_PREFIX } from "../../api/names.ts";
 import type { HetznerMachine, HetznerMachineSpec } from "../../api/v1beta2/index.ts";
 import type { Server } from "../../hetzner/wire.ts";
-import { permitsType } from "../capacity/permitted.ts";
+import { hourlyPriceIn, meets, namedTypes } from "../machine/choice.ts";
 import { annotation, FAILURE_DOMAIN_ANNOTATION } from "../shared/state.ts";
 
 /** What a member was made for, as far as its spec does not say. */
@@ -46,12 +46,17 @@ export function driftOf(member: HetznerMachine, blueprint: Blueprint, server: Se
   if (field) return field;
   if (!isInPermittedDomain(member, blueprint)) return "location";
   if (!choicesChanged(member, blueprint)) return undefined;
-  if (!server || !permitsType(blueprint.spec, server.server_type)) return "server type";
+  if (!server || !hasPermittedType(server, blueprint.spec)) return "server type";
 
   const { name } = server.location;
   const elsewhere = [...blueprint.domains, ...blueprint.clusterDomains, ...(blueprint.spec.fallbackLocations ?? [])];
   const fellBack = !annotation(member, FAILURE_DOMAIN_ANNOTATION) && member.spec.fallbackLocations?.includes(name);
   return fellBack && !elsewhere.includes(name) ? "location" : undefined;
+}
+
+function hasPermittedType({ server_type: type, location }: Server, spec: HetznerMachineSpec): boolean {
+  const price = hourlyPriceIn(type.prices, location.name);
+  return namedTypes(spec).includes(type.name) || (spec.requirements !== undefined && meets(type, price, spec.requirements));
 }
 
 function isInPermittedDomain(member: HetznerMachine, { domains }: Blueprint): boolean {
