@@ -6,7 +6,12 @@ import { candidatesFor, type TypeChoice } from "../machine/choice.ts";
 export type Capacity = Required<Pick<HetznerMachineTemplateStatus, "capacity" | "nodeInfo">>;
 
 /** The types that a machine could get in `locations`, or failing that anywhere, the preferred first. */
-export function choicesOf(choice: TypeChoice, types: readonly ServerType[], locations: readonly string[], nowMs: number): ServerType[] {
+export function choicesOf(
+  choice: TypeChoice,
+  types: readonly ServerType[],
+  locations: readonly string[],
+  nowMs: number,
+): ServerType[] {
   const nearby = candidatesFor(choice, types, locations, nowMs);
   // A Machine's failure domain need not be one of the Cluster's.
   const everywhere = [...new Set(types.flatMap((type) => type.locations.map(({ name }) => name)))];

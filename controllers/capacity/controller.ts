@@ -89,7 +89,10 @@ async function publishCapacity<T extends Subject>(pass: Pass<T>): Promise<Result
   const locations = [...domains, ...(spec.fallbackLocations ?? [])];
   const choose = (types: readonly ServerType[]): ServerType[] => choicesOf(spec, types, locations, context.clock.now());
   const { catalogue } = connection.status.project;
-  const types = await catalogue.serverTypes(callerFor(object, "background", signal), (known) => choose(known).length > 0);
+  const types = await catalogue.serverTypes(
+    callerFor(object, "background", signal),
+    (known) => choose(known).length > 0,
+  );
   const found = capacityOf(choose(types));
   Object.assign(status, { capacity: found?.capacity, nodeInfo: found?.nodeInfo });
   if (found) return ready();

@@ -56,7 +56,9 @@ export function driftOf(member: HetznerMachine, blueprint: Blueprint, server: Se
 
 function hasPermittedType({ server_type: type, location }: Server, spec: HetznerMachineSpec): boolean {
   const price = hourlyPriceIn(type.prices, location.name);
-  return namedTypes(spec).includes(type.name) || (spec.requirements !== undefined && meets(type, price, spec.requirements));
+  return (
+    namedTypes(spec).includes(type.name) || (spec.requirements !== undefined && meets(type, price, spec.requirements))
+  );
 }
 
 function isInPermittedDomain(member: HetznerMachine, { domains }: Blueprint): boolean {
