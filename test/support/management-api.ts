@@ -7,7 +7,13 @@ import { assemble } from "./cleanup.ts";
 import { writeKubeconfig } from "./kubeconfig.ts";
 import { startManagerProcess } from "./manager-process.ts";
 import { parseManifests } from "./manifests.ts";
-import { newWebhookAddress, pointAtLoopback, type ProviderIdentity, providerIdentity } from "./provider.ts";
+import {
+  newWebhookAddress,
+  pointAtLoopback,
+  type ProviderIdentity,
+  providerIdentity,
+  type WebhookAddress,
+} from "./provider.ts";
 import type { Manifest } from "./resources.ts";
 
 export interface Installation {
@@ -38,6 +44,20 @@ async function install(api: ApiAccess, objects: readonly Manifest[]): Promise<vo
   await api.kubectl(["wait", "--for=condition=Established", "crd", "--all"]);
 }
 
+/** Installs the core CRDs and config/default. Someone must then serve the webhooks at the address. */
+export async function installProvider(
+  api: ApiAccess,
+): Promise<{ identity: ProviderIdentity; webhook: WebhookAddress }> {
+  const webhook = await newWebhookAddress();
+  const components = parseManifests(await buildComponents()).filter(
+    (object) => !object.apiVersion?.startsWith("cert-manager.io/"),
+  );
+  for (const object of components) pointAtLoopback(object, webhook);
+  await install(api, [...(await coreCRDs()), ...components]);
+  const identity = await providerIdentity(api, providerLabel);
+  return { identity, webhook };
+}
+
 /**
  * An API server with Cluster API's core CRDs and all of config/default. A real manager serves the webhooks and
  * watches only its own namespace. Cluster API's controllers do not run.
@@ -45,13 +65,7 @@ async function install(api: ApiAccess, objects: readonly Manifest[]): Promise<vo
 export function startManagementApi(): Promise<ManagementApi> {
   return assemble(async (cleanup) => {
     const api = await cleanup.own(startApiServer());
-    const webhook = await newWebhookAddress();
-    const components = parseManifests(await buildComponents()).filter(
-      (object) => !object.apiVersion?.startsWith("cert-manager.io/"),
-    );
-    for (const object of components) pointAtLoopback(object, webhook);
-    await install(api, [...(await coreCRDs()), ...components]);
-    const identity = await providerIdentity(api, providerLabel);
+    const { identity, webhook } = await installProvider(api);
     const flags = [`--namespace=${identity.namespace}`, "--leader-elect=false"];
     const kubeconfig = writeKubeconfig(identity.credentials);
     const manager = await cleanup.own(startManagerProcess({ kubeconfig, webhook, flags }));
