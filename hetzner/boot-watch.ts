@@ -19,8 +19,8 @@ export interface BootWatchOptions {
   signal: AbortSignal;
   /** Reads the servers of up to fifty owners in one request. */
   read(keys: string[], urgent: boolean): Promise<void>;
-  /** Whether an owner's server is still on its way from one state to another. */
-  inTransit(key: string): boolean;
+  /** Whether an owner's server is still on its way from one state to another. A new one is briefly off on that way. */
+  inTransit(key: string, isNew: boolean): boolean;
 }
 
 /** Decides when to look at servers that are booting, stopping or going, so that one request serves fifty. */
@@ -96,7 +96,8 @@ export class BootWatch {
       // A look that was asked for meanwhile has replaced this watch, and needs a read that begins after it.
       if (this.#watches.get(key) !== watch) continue;
       const ageMs = nowMs - watch.sinceMs;
-      if (answered && !this.#options.inTransit(key) && (watch.boot || watch.dueMs <= nowMs)) {
+      const isNew = watch.boot !== undefined && ageMs < 2 * SLOWEST_POLL_MS;
+      if (answered && !this.#options.inTransit(key, isNew) && (watch.boot || watch.dueMs <= nowMs)) {
         this.#watches.delete(key);
         if (watch.boot) this.#quietMs = (this.#quietMs + (watch.boot.unfinishedAtMs ?? watch.boot.quietMs * 0.7)) / 2;
       } else if (watch.dueMs <= nowMs) {

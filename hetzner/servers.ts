@@ -25,6 +25,7 @@ export class Servers extends Collection<Server> {
   readonly #byGroup = new MultiMap<number, number>();
   readonly #asked = new Set<string>();
   readonly #readAtMs = new Map<string, number>();
+  readonly #deletedAtMs = new Map<number, number>();
   readonly #watch: BootWatch;
   readonly #signal: AbortSignal;
   readonly #onRead: (key: string) => void;
@@ -37,7 +38,8 @@ export class Servers extends Collection<Server> {
       clock: options.clock,
       signal: options.signal,
       read: (keys, urgent) => this.#readOwners(keys, urgent),
-      inTransit: (key) => this.#ofKey(key).some((server) => IN_TRANSIT.has(server.status)),
+      inTransit: (key, isNew) =>
+        this.#ofKey(key).some(({ status }) => IN_TRANSIT.has(status) || (isNew && status === "off")),
     });
   }
 
@@ -66,6 +68,12 @@ export class Servers extends Collection<Server> {
   override async delete(id: number, caller: Caller): Promise<void> {
     await unless(["not_found"], this.options.client.write("DELETE", `/servers/${id}`, undefined, caller));
     this.learn(id, undefined, this.stamp());
+    this.#deletedAtMs.set(id, this.options.clock.now());
+  }
+
+  /** A server that we have just deleted needs no request to prove its absence. */
+  override async read(id: number, caller: Caller): Promise<Server | undefined> {
+    return this.#deletedAtMs.has(id) && !this.get(id) ? undefined : super.read(id, caller);
   }
 
   /** Starts an action, such as `poweron`, without waiting for it. The server is looked at again shortly. */
@@ -95,9 +103,9 @@ export class Servers extends Collection<Server> {
   }
 
   /** Whether a read of the owner's servers began after `sinceMs`. If none did, one is arranged and the owner woken. */
-  readSince(key: string, sinceMs: number): boolean {
+  readSince(key: string, sinceMs: number, urgent = true): boolean {
     if ((this.#readAtMs.get(key) ?? 0) > sinceMs) return true;
-    this.look(key, Math.max(0, sinceMs - this.options.clock.now()) + GATHER_MS, true);
+    this.look(key, Math.max(0, sinceMs - this.options.clock.now()) + GATHER_MS, urgent);
     return false;
   }
 
@@ -108,6 +116,7 @@ export class Servers extends Collection<Server> {
   async patrol(caller: Caller): Promise<void> {
     const nowMs = this.options.clock.now();
     for (const [key, atMs] of this.#readAtMs) if (atMs < nowMs - 5 * 60_000) this.#readAtMs.delete(key);
+    for (const [id, atMs] of this.#deletedAtMs) if (atMs < nowMs - 5 * 60_000) this.#deletedAtMs.delete(id);
     if (this.listedAtMs === undefined) return;
     const worthCounting = this.size > PAGE_SIZE && nowMs - this.listedAtMs < LONGEST_SWEEP_INTERVAL_MS;
     if (!worthCounting || !(await this.#countAgrees(caller))) return this.load(caller, 0);

@@ -8,6 +8,7 @@ import { KINDS } from "../api/families.ts";
 import type { JsonObject } from "../api/json.ts";
 import { GROUP, PLURALS, STORAGE_VERSION, VERSIONS } from "../api/names.ts";
 import { admissionPath, CONVERSION_PATH } from "../webhooks/paths.ts";
+import { conditionsPage } from "./condition-reference.ts";
 import { GENERATED_NOTE, referencePages } from "./field-reference.ts";
 
 const CRD_FOLDER = "config/crd/bases";
@@ -59,6 +60,7 @@ function generatedFiles(): Map<string, string> {
     files.set(`${CRD_FOLDER}/${name}`, toYaml(customResourceDefinition(info, clientConfig(CONVERSION_PATH))));
   }
   for (const [name, text] of referencePages()) files.set(`docs/reference/${name}`, text);
+  files.set("docs/conditions.md", conditionsPage());
   return files;
 }
 

@@ -8,8 +8,11 @@ import { infraMachines, type MachineKind } from "../shared/kinds.ts";
 import { CLOUD_BACKOFF, reconcileObject, type Reconciler } from "../shared/loop.ts";
 import { clusterKeyOf, isControlPlane, isDeleting } from "../shared/state.ts";
 import { applyMachine } from "./apply.ts";
+import { originOf } from "./origin.ts";
 import { removeMachine } from "./remove.ts";
 import type { Memory } from "./scope.ts";
+
+const ASSEMBLY_MS = 5000;
 
 /** Reconciles HetznerMachines, or the same thing under CAPH's name. */
 export function machineController(context: Context, kind: MachineKind): Controller {
@@ -35,7 +38,10 @@ export function machineController(context: Context, kind: MachineKind): Controll
     priority: (key) => (isControlPlane(informer.get(key)) ? 1 : 0),
     lane: (key) => clusterKeyOf(informer.get(key) ?? { metadata: { name: "" } }) ?? "",
     resync: { periodMs: context.options.syncPeriodMs, keys: () => informer.keys() },
-    reconcile: (key, signal) => reconcileObject(context, reconciler, key, signal),
+    reconcile: async (key, signal) => {
+      const requeueAfterMs = assemblyMs(context, informer.get(key));
+      return requeueAfterMs > 0 ? { requeueAfterMs } : reconcileObject(context, reconciler, key, signal);
+    },
   });
   informer.onChange((change) => {
     if (change.type === "deleted") memories.delete(change.object.metadata.uid);
@@ -52,6 +58,13 @@ export function machineController(context: Context, kind: MachineKind): Controll
     for (const key of informer.keysByIndex(BY.ownerKey, ownerKey ?? "")) controller.enqueue(key);
   });
   return controller;
+}
+
+/** How much longer a new machine may wait for its owner and bootstrap data before that is worth a status write. */
+function assemblyMs({ caches, clock }: Context, machine: HetznerMachine | undefined): number {
+  if (!machine || machine.status || machine.metadata.finalizers || machine.spec.providerID) return 0;
+  if (originOf(caches, machine).state === "ready") return 0;
+  return Math.min(ASSEMBLY_MS, Date.parse(machine.metadata.creationTimestamp ?? "") + ASSEMBLY_MS - clock.now());
 }
 
 /** Wakes machines only for what they read of their owners, so that the work for an event does not grow with their number. */

@@ -45,7 +45,7 @@ export async function startServer(
   // A server that was created stopped waits for us, and needs no grace the first time.
   const planned = attachment?.range !== undefined && tries === 0;
   const waitMs = Math.min(GRACE_MS * 2 ** tries, 5 * 60_000);
-  if (!planned && !project.servers.readSince(scope.ownerKey, start.sinceMs + waitMs))
+  if (!planned && !project.servers.readSince(scope.ownerKey, start.sinceMs + waitMs, false))
     return memory.retry && tries >= TRIES ? stalled("ServerFailedToStart", memory.retry.why) : starting(server);
   const hopeless = planned ? undefined : await diagnose(scope, server, tries);
   return hopeless ?? send(scope, server, start, command, attachment);

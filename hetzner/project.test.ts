@@ -1,0 +1,148 @@
+import { test as base, expect } from "vitest";
+import { startSimulator } from "../simulator/index.ts";
+import { fastClock } from "../test/support/clock.ts";
+import { eventually } from "../test/support/eventually.ts";
+import { LABEL, ownerLabels } from "./ownership.ts";
+import { Project } from "./project.ts";
+
+const cluster = { id: "0123456789abcdef", namespace: "team", name: "prod" };
+const labelsOf = (name) => ownerLabels(cluster, { kind: "HetznerMachine", name });
+const aServer = (name) => ({
+  name,
+  labels: labelsOf(name),
+  server_type: "cx23",
+  image: "ubuntu-24.04",
+  location: "fsn1",
+});
+
+const test = base.extend({
+  world: async ({ signal }, use) => {
+    const clock = fastClock(200);
+    const simulator = await startSimulator({ clock });
+    const cloud = simulator.addProject();
+    const opened = [];
+    const open = (options = {}) => {
+      const project = new Project({
+        token: cloud.token,
+        endpoint: simulator.url,
+        userAgent: "test",
+        clock,
+        serverSelector: LABEL.clusterID,
+        ...options,
+      });
+      opened.push(project);
+      return project;
+    };
+    const fill = (count) =>
+      Array.from({ length: count }, (_, index) => cloud.asUser("POST", "/servers", aServer(`s-${index}`)).server);
+    await use({
+      clock,
+      simulator,
+      cloud,
+      open,
+      fill,
+      caller: { priority: "create", lane: "a", signal, patient: true },
+    });
+    for (const project of opened) project.close();
+    await simulator.close();
+    clock.stop();
+  },
+});
+
+test("keeps no part of the token in the error of a 429", async ({ world: { cloud, open, caller } }) => {
+  const message = `limit of 3600 requests per hour for token '${cloud.token.slice(0, 32)}...' reached (${cloud.token.slice(0, 20)})`;
+  cloud.faults.fail("GET /servers", { code: "rate_limit_exceeded", message, times: Infinity });
+  const error = await open()
+    .servers.load(caller)
+    .catch((thrown) => thrown);
+  expect(error.code).toBe("rate_limit_exceeded");
+  expect(error.message).not.toContain(cloud.token.slice(0, 8));
+});
+
+test("sends no write once it is told that the lease has gone", async ({ world: { cloud, open, caller } }) => {
+  const project = open({ beforeWrite: () => expect.unreachable("no lease") });
+  await expect(project.servers.create(aServer("a"), caller)).rejects.toThrow("no lease");
+  await project.servers.load(caller);
+  expect(cloud.writes()).toEqual([]);
+});
+
+test("stops asking with a revoked token, and stops writing with a read-only one", async ({
+  world: { simulator, cloud, open, caller },
+}) => {
+  const reader = open({ token: cloud.addToken({ readOnly: true }) });
+  const revoked = open();
+  cloud.revokeToken(cloud.token);
+  for (let count = 0; count < 5; count++) {
+    await expect(revoked.networks.load(caller)).rejects.toMatchObject({ code: "unauthorized" });
+    await expect(reader.servers.create(aServer("a"), caller)).rejects.toMatchObject({ code: "token_readonly" });
+  }
+  await reader.networks.load(caller);
+  expect([revoked.health, reader.health]).toEqual(["unauthorized", "token_readonly"]);
+  expect(simulator.requests.map(({ status }) => status)).toEqual([401, 401, 200]);
+});
+
+test("does not lose a server that a deletion between two pages hides", async ({
+  world: { cloud, open, fill, caller },
+}) => {
+  const servers = fill(60);
+  const project = open();
+  await project.servers.load(caller);
+  cloud.faults.before("GET /servers", () => cloud.asUser("DELETE", `/servers/${servers[0].id}`), {
+    when: ({ query }) => query.get("page") === "2",
+  });
+  await project.servers.load(caller, 0);
+  expect(project.servers.get(servers[50].id)?.name).toBe("s-50");
+  expect(cloud.requests.map(({ path }) => path)).toContain(`/servers/${servers[50].id}`);
+});
+
+test("does not bring a deleted server back from a list that began earlier", async ({
+  world: { cloud, open, fill, caller },
+}) => {
+  const [server] = fill(1);
+  const project = open();
+  await project.networks.load(caller);
+  const slow = cloud.faults.hold("GET /servers");
+  const listing = project.servers.load(caller);
+  await slow.reached;
+  await project.servers.delete(server.id, caller);
+  slow.clear();
+  await listing;
+  expect(project.servers.all()).toEqual([]);
+});
+
+test("watches an idle fleet by its count, and sweeps when that differs or is missing", async ({
+  world: { simulator, cloud, open, fill, caller },
+}) => {
+  const servers = fill(120);
+  const project = open();
+  await project.servers.load(caller);
+  const sizes = () => cloud.requests.slice(3).map(({ query }) => query.get("per_page"));
+  await eventually(() => sizes().length >= 2, { intervalMs: 10 });
+  expect(new Set(sizes())).toEqual(new Set(["1"]));
+
+  cloud.powerOff(servers[70].id);
+  await eventually(() => project.servers.get(servers[70].id).status === "off");
+  simulator.switches.nullTotals = true;
+  cloud.asUser("DELETE", `/servers/${servers[5].id}`);
+  await eventually(() => project.servers.get(servers[5].id) === undefined);
+});
+
+test("follows sixty boots with shared requests", async ({ world: { cloud, open, caller } }) => {
+  const project = open();
+  await Promise.all(Array.from({ length: 60 }, (_, index) => project.servers.create(aServer(`s-${index}`), caller)));
+  await eventually(() => project.servers.all().every(({ status }) => status === "running"));
+  expect(Object.keys(cloud.requestCounts()).toSorted()).toEqual(["GET /servers", "POST /servers"]);
+  expect(cloud.requestCounts()["GET /servers"]).toBeLessThan(30);
+});
+
+test("two tokens of one drained project both get their work done", async ({ world: { cloud, open, caller } }) => {
+  const [busy, modest] = [open(), open({ token: cloud.addToken() })];
+  cloud.budget.spend();
+  const persist = (project) => eventually(() => project.client.get("/locations", {}, caller), { intervalMs: 1 });
+  const flood = Promise.allSettled(Array.from({ length: 60 }, () => persist(busy)));
+  await Promise.all(Array.from({ length: 10 }, () => persist(modest)));
+  const served = cloud.requests.filter(({ status, token }) => status === 200 && token === cloud.token);
+  expect(served.length).toBeGreaterThan(2);
+  expect(served.length).toBeLessThan(40);
+  await flood;
+});
