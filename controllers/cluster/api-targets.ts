@@ -8,39 +8,42 @@ import { changeLoadBalancer, type ClusterScope } from "./scope.ts";
 
 const HEALTH_RECHECK_MS = 10_000;
 
-/** Control planes become targets once they run with their network, and stop being targets when their Machine goes. */
+/**
+ * Control planes become targets once they run with their network, and stop being targets when their Machine goes.
+ * Returns the names of those that the load balancer has no way to reach.
+ */
 export async function reconcileTargets(
   scope: ClusterScope,
   loadBalancerID: number,
   api: { listenPort: number; networkID: number | undefined; controlPlanes: readonly HetznerMachine[] },
-): Promise<void> {
+): Promise<string[]> {
   const { project, caller, pass } = scope;
   const { caches } = pass.context;
   let balancer = project.loadBalancers.get(loadBalancerID);
-  if (!balancer || isDeleting(caches.clusterOf(pass.object))) return;
+  if (!balancer || isDeleting(caches.clusterOf(pass.object))) return [];
   const privately = privateIP(balancer, api.networkID) !== undefined;
   const targets: WantedTarget[] = [];
   const leaving = new Set<number>();
+  const unreachable: string[] = [];
   for (const machine of api.controlPlanes) {
     for (const server of project.servers.owned(labelsOf(scope.identity, machine))) {
       const isTarget = balancer.targets.some((target) => target.server?.id === server.id);
       if (isDeleting(machine) || isDeleting(caches.machineOf(machine))) {
         if (isTarget) leaving.add(server.id);
-      } else if (
-        !isTarget &&
-        server.status === "running" &&
-        (privately ? privateIP(server, api.networkID) : server.public_net.ipv4)
-      ) {
-        targets.push({ type: "server", server: { id: server.id }, use_private_ip: privately });
+      } else if (!isTarget && server.status === "running") {
+        if (privately ? privateIP(server, api.networkID) : server.public_net.ipv4)
+          targets.push({ type: "server", server: { id: server.id }, use_private_ip: privately });
+        else if (!privately) unreachable.push(server.name);
       }
     }
   }
   if (leaving.size > 0) balancer = await project.loadBalancers.read(loadBalancerID, caller);
-  if (!balancer) return;
+  if (!balancer) return [];
   const removable = removableTargets(balancer, leaving, api.listenPort);
   if (removable.size < leaving.size) pass.requeueAfter(HEALTH_RECHECK_MS);
   const keepTarget = (target: LoadBalancerTarget): boolean => !removable.has(target.server?.id ?? 0);
   await changeLoadBalancer(scope, balancer, { targets, keepTarget });
+  return unreachable.toSorted();
 }
 
 /** Which of the leaving servers can go now: all once another target is healthy, and until then only unhealthy ones. */

@@ -1,23 +1,18 @@
-import type { FirewallRole, FirewallRule as RuleSpec } from "../../api/v1beta2/index.ts";
+import type { FirewallRole, FirewallRule as RuleSpec, ResourceRef } from "../../api/v1beta2/index.ts";
 import { normalCIDR } from "../../hetzner/addresses.ts";
-import { clusterLabels, resourceName, roleLabels } from "../../hetzner/ownership.ts";
+import { clusterLabels, LABEL, resourceName, roleLabels } from "../../hetzner/ownership.ts";
 import type { Firewall, FirewallRule, Server } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
+import { BY } from "../shared/caches.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { findFirewalls, labelsFor } from "./lookup.ts";
-import {
-  additionsOf,
-  announceCreate,
-  type ClusterScope,
-  extraLabels,
-  type LookupScope,
-  recordAdditions,
-} from "./scope.ts";
+import { additionsOf, announced, type ClusterScope, extraLabels, type LookupScope, recordAdditions } from "./scope.ts";
 import { deleteFirewall } from "./teardown.ts";
 
 const SERVER_ROLES = { controlPlane: "control-plane", workers: "worker" } as const;
 /** A list of firewalls this long after a server's creation must show the server. */
 const APPLIED_WITHIN_MS = 2 * 60_000;
+const BOOT_RECHECK_MS = 20_000;
 
 export async function reconcileFirewalls(scope: ClusterScope): Promise<Result> {
   const { pass } = scope;
@@ -54,14 +49,27 @@ async function reconcileRole(
   await record([...supplied, ...dropped]);
   // The new firewalls go on before the old come off, so that no server is ever without one.
   for (const firewall of wanted.status) await applyFirewall(scope, firewall, servers);
-  for (const { id } of dropped) await takeOff(scope, id, servers);
-  await record(supplied);
+  for (const { id } of dropped) await takeOff(scope, id, withoutOwnClaim(scope, id, servers));
+  // A server that is still booting may get a dropped firewall from its create request yet.
+  const booting = servers.some(({ status }) => status === "initializing" || status === "starting");
+  if (booting && (dropped.length > 0 || (own && !rules))) scope.pass.requeueAfter(BOOT_RECHECK_MS);
+  else await record(supplied);
   if (own && !rules) {
     await takeOff(scope, own.id, servers);
     const deleted = await deleteFirewall(scope, own);
     if (deleted.state !== "ready") return { ...deleted, passing: true };
   }
   return ready(wanted.status.map(({ id }) => ({ role, id })));
+}
+
+/** The servers whose machines do not name the firewall themselves. */
+function withoutOwnClaim({ pass, project }: ClusterScope, firewallID: number, servers: readonly Server[]): Server[] {
+  const name = project.firewalls.get(firewallID)?.name;
+  const names = (ref: ResourceRef): boolean => (ref.id === undefined ? ref.name === name : ref.id === firewallID);
+  return servers.filter(({ labels }) => {
+    const [machine] = pass.context.caches.infraMachinesBy(BY.ownerKey, labels[LABEL.ownerKey] ?? "");
+    return !machine?.spec.firewalls?.some(names);
+  });
 }
 
 async function keepOwn(
@@ -72,9 +80,9 @@ async function keepOwn(
 ): Promise<void> {
   const { project, caller } = scope;
   if (!own) {
-    await announceCreate(scope);
     const labels = { ...extraLabels(scope), ...labelsFor(scope, "firewall", role) };
-    await project.firewalls.create({ name: resourceName(scope.identity, SERVER_ROLES[role]), rules, labels }, caller);
+    const name = resourceName(scope.identity, SERVER_ROLES[role]);
+    await announced(scope, () => project.firewalls.create({ name, rules, labels }, caller));
   } else if (fingerprint(own.rules) !== fingerprint(rules)) {
     await project.firewalls.act(own.id, "set_rules", { rules }, caller);
   }
@@ -107,7 +115,8 @@ async function takeOff(
   servers: readonly Server[],
 ): Promise<void> {
   const firewall = await project.firewalls.read(firewallID, caller);
-  const applied = servers.filter(({ id }) => firewall?.applied_to.some(({ server }) => server?.id === id));
+  const direct = new Set(firewall?.applied_to.map(({ server }) => server?.id));
+  const applied = servers.filter(({ id }) => direct.has(id));
   if (applied.length > 0)
     await project.firewalls.act(firewallID, "remove_from_resources", { remove_from: applied.map(asResource) }, caller);
 }

@@ -2,27 +2,20 @@ import { isIP } from "node:net";
 import type { LoadBalancerSpec, LoadBalancerStatus } from "../../api/v1beta2/index.ts";
 import { privateIP } from "../../hetzner/addresses.ts";
 import { completeService, type WantedLoadBalancer, type WantedService } from "../../hetzner/load-balancer-changes.ts";
-import { carries, LABEL, resourceName } from "../../hetzner/ownership.ts";
+import { carries, resourceName } from "../../hetzner/ownership.ts";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
 import { BY } from "../shared/caches.ts";
-import { describeReference } from "../shared/failures.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, clusterKeyOf, STATE } from "../shared/state.ts";
 import { apiServices } from "./api-services.ts";
 import { reconcileTargets } from "./api-targets.ts";
+import { borrow, wantedOfBorrowed } from "./borrowed-load-balancer.ts";
 import { type Attachment, cachedLoadBalancer, labelsFor } from "./lookup.ts";
-import {
-  additionsOf,
-  announceCreate,
-  changeLoadBalancer,
-  type ClusterScope,
-  extraLabels,
-  recordAdditions,
-} from "./scope.ts";
+import { announced, changeLoadBalancer, type ClusterScope, extraLabels } from "./scope.ts";
 
 const DEFAULT_API_PORT = 6443;
-const DEFAULTS = { type: "lb11", algorithm: "round_robin" };
+const SET_UP_DEADLINE_MS = 5 * 60_000;
 
 /** Keeps the API load balancer, and makes its address the endpoint unless the user has set one. */
 export async function reconcileLoadBalancer(
@@ -48,27 +41,29 @@ export async function reconcileLoadBalancer(
       : obtained;
   }
   const balancer = await whenSetUp(scope, known, attachment);
-  if (!balancer)
-    return waiting("LoadBalancerPending", "The load balancer is being set up.", pendingRetryMs(scope, known));
+  if (!balancer) return awaitSetUp(scope, known);
 
   // Targets come first, so that a setting that Hetzner refuses cannot keep a new control plane out.
   const api = { listenPort, networkID: attachment?.network.id, controlPlanes };
   const joined = !attachment || balancer.private_net.length > 0;
-  if (joined) await reconcileTargets(scope, balancer.id, api);
+  const early = joined ? await reconcileTargets(scope, balancer.id, api) : undefined;
   await configure(scope, spec, project.loadBalancers.get(balancer.id) ?? balancer, attachment, services);
-  if (!joined) await reconcileTargets(scope, balancer.id, api);
+  const unreachable = early ?? (await reconcileTargets(scope, balancer.id, api));
 
   const result = project.loadBalancers.get(balancer.id) ?? balancer;
   pass.status.controlPlaneLoadBalancer = statusOf(result, api.networkID, listenPort);
-  if (awaited)
-    pass.setCondition(
-      "LoadBalancerUpToDate",
-      "False",
-      "WaitingForControlPlanes",
-      `The change to the API service waits until every control-plane machine has the annotation ${awaited}: "true".`,
-    );
-  else pass.removeCondition("LoadBalancerUpToDate");
+  reportUpToDate(scope, unreachable, awaited);
   return publishEndpoint(scope, spec, pass.status.controlPlaneLoadBalancer, listenPort);
+}
+
+function reportUpToDate({ pass }: ClusterScope, unreachable: readonly string[], awaited: string | undefined): void {
+  if (unreachable.length > 0) {
+    const message = `The load balancer cannot reach ${unreachable.join(", ")}. Attach it to the cluster's network, or give control planes a public IPv4 address.`;
+    pass.setCondition("LoadBalancerUpToDate", "False", "TargetUnreachable", message);
+  } else if (awaited) {
+    const message = `The change to the API service waits until every control-plane machine has the annotation ${awaited}: "true".`;
+    pass.setCondition("LoadBalancerUpToDate", "False", "WaitingForControlPlanes", message);
+  } else pass.removeCondition("LoadBalancerUpToDate");
 }
 
 /** A list can lag, so the load balancer that holds the endpoint counts as gone only after a direct read. */
@@ -99,7 +94,6 @@ async function create(
   const replaces = pass.status.controlPlaneLoadBalancer?.id;
   pass.status.controlPlaneLoadBalancer = undefined;
   if (lost) return lost;
-  await announceCreate(scope);
   const network = attachment?.range ? undefined : attachment?.network.id;
   const request = {
     name: resourceName(scope.identity, "api"),
@@ -111,7 +105,7 @@ async function create(
     network,
     public_interface: spec.addressType !== "Private" || network === undefined,
   };
-  const { id } = await project.loadBalancers.create(request, caller);
+  const { id } = await announced(scope, () => project.loadBalancers.create(request, caller));
   if (replaces)
     pass.context.events.warning(
       pass.object,
@@ -119,37 +113,6 @@ async function create(
       `Load balancer ${replaces} had gone, and ${id} replaces it. Point ${scope.spec.controlPlaneEndpoint?.host} at its address.`,
     );
   return ready();
-}
-
-/** Marks the user's load balancer as used by this cluster, so that no second cluster takes it. */
-async function borrow(scope: ClusterScope, spec: LoadBalancerSpec): Promise<Result> {
-  const { project, caller, identity } = scope;
-  const ref = { id: spec.id, name: spec.name };
-  const balancer = await project.loadBalancers.resolve(ref, caller);
-  if (!balancer)
-    return stalled(
-      "LoadBalancerNotFound",
-      `The project has no load balancer ${describeReference(ref)}. Create it, or correct spec.controlPlaneLoadBalancer.`,
-      scope.missingRetryMs,
-    );
-  const inUse = (labels: LoadBalancer["labels"]): boolean =>
-    Object.keys(labels).some(
-      (key) => key === LABEL.clusterID || key === LABEL.usedBy || key.startsWith("caph-cluster-"),
-    );
-  if (!inUse(balancer.labels)) {
-    await announceCreate(scope);
-    await project.loadBalancers.update(
-      balancer.id,
-      { relabel: (labels) => (inUse(labels) ? labels : { ...labels, [LABEL.usedBy]: identity.id }) },
-      caller,
-    );
-  }
-  if (cachedLoadBalancer(scope)) return ready();
-  return stalled(
-    "LoadBalancerInUse",
-    `Load balancer ${balancer.id} serves another cluster. Name another in spec.controlPlaneLoadBalancer.`,
-    scope.missingRetryMs,
-  );
 }
 
 /** A new load balancer has no address until its creation has finished. Undefined until then. */
@@ -161,7 +124,7 @@ async function whenSetUp(
   const ageMs = pass.context.clock.now() - Date.parse(cached.created);
   const attaching = attachment && !attachment.range && ageMs < 30_000;
   const setUp = ({ public_net: net, private_net: attachments }: LoadBalancer): boolean =>
-    attachments.length > 0 ? !net.enabled || net.ipv4.ip !== null : net.ipv4.ip !== null && !attaching;
+    (!net.enabled || net.ipv4.ip !== null) && (attachments.length > 0 || !attaching);
   if (setUp(cached)) return cached;
   // Our own create wakes this reconciler at once, which is too early for a look.
   if (ageMs >= 0 && ageMs < 1500) return undefined;
@@ -169,8 +132,15 @@ async function whenSetUp(
   return fresh && setUp(fresh) ? fresh : undefined;
 }
 
-function pendingRetryMs({ pass }: ClusterScope, balancer: LoadBalancer): number {
-  return Math.min(60_000, Math.max(2000, (pass.context.clock.now() - Date.parse(balancer.created)) / 3));
+/** One of ours that never got an address has served nobody, and is made again. */
+async function awaitSetUp(scope: ClusterScope, balancer: LoadBalancer): Promise<Setback> {
+  const { project, caller, pass } = scope;
+  const ageMs = pass.context.clock.now() - Date.parse(balancer.created);
+  const unused = balancer.targets.length === 0 && annotation(pass.object, STATE.loadBalancer) !== String(balancer.id);
+  if (ageMs > SET_UP_DEADLINE_MS && unused && carries(balancer, labelsFor(scope, "api-load-balancer")))
+    await project.loadBalancers.delete(balancer.id, caller);
+  const retryMs = Math.min(60_000, Math.max(2000, ageMs / 3));
+  return waiting("LoadBalancerPending", "The load balancer is being set up.", retryMs);
 }
 
 async function configure(
@@ -182,10 +152,7 @@ async function configure(
 ): Promise<void> {
   const { project, caller } = scope;
   // An attachment that someone else made stays.
-  const network =
-    attachment && balancer.private_net.length === 0
-      ? { id: attachment.network.id, ipRange: attachment.range }
-      : undefined;
+  const network = attachment && balancer.private_net.length === 0 ? joining(scope, spec, attachment) : undefined;
   const own = carries(balancer, labelsFor(scope, "api-load-balancer"));
   const wanted: WantedLoadBalancer = own
     ? { services, network, type: spec.type, algorithm: spec.algorithm, publicInterface: spec.addressType !== "Private" }
@@ -195,27 +162,11 @@ async function configure(
     await project.loadBalancers.update(balancer.id, { name: spec.name }, caller);
 }
 
-/** On the user's load balancer, other services stay, and so do a type and an algorithm that the spec merely defaults. */
-async function wantedOfBorrowed(
-  scope: ClusterScope,
-  spec: LoadBalancerSpec,
-  balancer: LoadBalancer,
-  wanted: WantedLoadBalancer,
-): Promise<WantedLoadBalancer> {
-  const recorded = additionsOf(scope.pass.object).loadBalancer;
-  const earlier = recorded?.id === balancer.id ? recorded : undefined;
-  const has = (port: number): boolean => balancer.services.some((service) => service.listen_port === port);
-  const adding = (wanted.services ?? []).map((service) => service.listen_port).filter((port) => !has(port));
-  const ports = [...(earlier?.ports.filter(has) ?? []), ...adding];
-  await recordAdditions(scope, {
-    loadBalancer: { id: balancer.id, ports, network: wanted.network?.id ?? earlier?.network },
-  });
-  return {
-    ...wanted,
-    keepService: (service) => !ports.includes(service.listen_port),
-    type: spec.type === DEFAULTS.type ? undefined : spec.type,
-    algorithm: spec.algorithm === DEFAULTS.algorithm ? undefined : spec.algorithm,
-  };
+/** A private endpoint is an address in the network, so a load balancer that joins again asks for the same one. */
+function joining(scope: ClusterScope, spec: LoadBalancerSpec, attachment: Attachment): WantedLoadBalancer["network"] {
+  const published = spec.addressType === "Private" && annotation(scope.pass.object, STATE.loadBalancer);
+  const ip = published ? scope.spec.controlPlaneEndpoint?.host : undefined;
+  return { id: attachment.network.id, ...(ip && isIP(ip) ? { ip } : { ipRange: attachment.range }) };
 }
 
 function statusOf(balancer: LoadBalancer, networkID: number | undefined, listenPort: number): LoadBalancerStatus {

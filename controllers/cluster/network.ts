@@ -4,7 +4,7 @@ import type { Network } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
 import type { Result } from "../shared/reasons.ts";
 import { type Attachment, attachmentIn, findNetwork, labelsFor } from "./lookup.ts";
-import { announceCreate, type ClusterScope, extraLabels, recordAdditions } from "./scope.ts";
+import { announced, type ClusterScope, extraLabels, recordAdditions } from "./scope.ts";
 
 export async function reconcileNetwork(scope: ClusterScope): Promise<Result<Attachment | undefined>> {
   const { project, caller, pass } = scope;
@@ -15,12 +15,9 @@ export async function reconcileNetwork(scope: ClusterScope): Promise<Result<Atta
   const subnet = { type: "cloud", ip_range: spec.subnetCidrBlock, network_zone: spec.networkZone };
   let network = found.status;
   if (!network) {
-    await announceCreate(scope);
     const labels = { ...extraLabels(scope), ...labelsFor(scope, "network") };
-    network = await project.networks.create(
-      { name: resourceName(scope.identity), ip_range: spec.cidrBlock, subnets: [subnet], labels },
-      caller,
-    );
+    const request = { name: resourceName(scope.identity), ip_range: spec.cidrBlock, subnets: [subnet], labels };
+    network = await announced(scope, () => project.networks.create(request, caller));
   }
   const lacksSubnet = (current: Network | undefined): boolean =>
     current?.subnets.every((each) => each.ip_range !== subnet.ip_range) ?? false;

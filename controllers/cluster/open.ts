@@ -11,9 +11,9 @@ import { annotation, clusterKeyOf, STATE } from "../shared/state.ts";
 import { type ClusterScope, lookupScope } from "./scope.ts";
 
 /** Reads the token, proves that it is the right project's, and shows the result as CredentialsReady. */
-export function openCluster(pass: Pass<HetznerCluster>): Promise<Result<ClusterScope>> {
+export async function openCluster(pass: Pass<HetznerCluster>): Promise<Result<ClusterScope>> {
   const { context, signal } = pass;
-  return pass.step("CredentialsReady", async () => {
+  const opened = await pass.attempt<ClusterScope>(async () => {
     const connection = await connect(context, pass.object);
     if (connection.state !== "ready") return connection;
     const caller = callerFor(pass.object, "urgent", signal);
@@ -29,6 +29,10 @@ export function openCluster(pass: Pass<HetznerCluster>): Promise<Result<ClusterS
     if (project.health === "unauthorized") return stalled("TokenInvalid", TROUBLE_MESSAGES.unauthorized);
     return ready({ ...lookupScope(pass, access.status, caller), pass, spec: pass.object.spec });
   });
+  // A read-only token is `reportHealth`'s to show. Turning True in between would move the time of transition.
+  if (opened.state !== "ready" || opened.status.project.health !== "token_readonly")
+    pass.report("CredentialsReady", opened);
+  return opened;
 }
 
 function expectsResources({ context, object }: Pass<HetznerCluster>): boolean {

@@ -1,8 +1,9 @@
 import { carries } from "../../hetzner/ownership.ts";
+import type { PlacementGroup } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
 import type { Result } from "../shared/reasons.ts";
 import { labelsFor, spreadGroup } from "./lookup.ts";
-import { announceCreate, type ClusterScope } from "./scope.ts";
+import { announced, type ClusterScope } from "./scope.ts";
 
 export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Result> {
   const { project, caller, pass } = scope;
@@ -14,8 +15,8 @@ export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Res
   await project.placementGroups.load(caller);
   const listed = [];
   for (const { name, spread } of declared) {
-    if (project.placementGroups.owned(spread.labels).length === 0) await announceCreate(scope);
-    const groups = await project.spread.tidy(spread, caller);
+    const tidy = (): Promise<PlacementGroup[]> => project.spread.tidy(spread, caller);
+    const groups = await (project.placementGroups.owned(spread.labels).length === 0 ? announced(scope, tidy) : tidy());
     listed.push(
       ...groups.map(({ id, type, servers }) => ({ id, name, type, servers: servers.toSorted((a, b) => a - b) })),
     );

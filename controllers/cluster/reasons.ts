@@ -33,6 +33,10 @@ export const CLUSTER_REASONS = {
     meaning: "A change to the API service would cut off control planes that are not prepared for it.",
     fix: "Give every control-plane machine the annotation that the message names, usually by a rollout.",
   },
+  TargetUnreachable: {
+    meaning: "A control plane has no public IPv4 address, and the load balancer is not in the cluster's network.",
+    fix: "Attach the load balancer to that network, or give control planes a public IPv4 address.",
+  },
   EndpointLost: {
     meaning:
       "The load balancer whose address is the endpoint has gone. A new one would have another address, which no certificate or kubeconfig holds.",

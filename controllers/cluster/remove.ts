@@ -12,6 +12,7 @@ import type { Pass } from "../shared/pass.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, clusterKeyOf, clusterNameOf, isDeleting, STATE } from "../shared/state.ts";
 import { handBack } from "../workload/service/release.ts";
+import { returnLoadBalancer } from "./borrowed-load-balancer.ts";
 import { openCluster } from "./open.ts";
 import type { ClusterScope } from "./scope.ts";
 import {
@@ -22,7 +23,6 @@ import {
   isKept,
   keep,
   removeSubnet,
-  returnLoadBalancer,
   whenUnused,
 } from "./teardown.ts";
 
@@ -52,7 +52,10 @@ export async function removeCluster(pass: Pass<HetznerCluster>): Promise<Result>
   const ids = (): string => `${kinds.map(marked).join(";")};${borrowed(scope).length}`;
   const before = ids();
   for (const kind of kinds) await kind.load(scope.caller, 0);
-  return ids() === before ? removeCached(scope) : waiting("Deleting", "Removing what a fresh list has turned up.", 1);
+  if (ids() !== before) return waiting("Deleting", "Removing what a fresh list has turned up.", 1);
+  const rest = await removeCached(scope);
+  // Only now is whatever still uses the subnet known to be someone else's.
+  return rest.state === "ready" ? removeSubnet(scope) : rest;
 }
 
 function kindsOf(project: Project): Kind[] {
@@ -127,7 +130,6 @@ async function removeCached(scope: ClusterScope): Promise<Result> {
   });
   await each(project.volumes.owned({ [LABEL.clusterID]: scope.identity.id }), (volume) => removeVolume(scope, volume));
   await each(project.networks.owned(labels), (network) => deleteNetwork(scope, network));
-  if (setbacks.length === 0) await each([scope], removeSubnet);
   for (const setback of setbacks) pass.requeueAfter(setback.retryAfterMs);
   return setbacks.find((setback) => setback.state === "stalled") ?? setbacks[0] ?? ready();
 }

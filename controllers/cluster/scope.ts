@@ -1,8 +1,9 @@
 import { BLOCK_MOVE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster, HetznerClusterSpec } from "../../api/v1beta2/index.ts";
 import type { Caller } from "../../hetzner/budget.ts";
+import { HetznerError } from "../../hetzner/errors.ts";
 import { loadBalancerChanges, type WantedLoadBalancer } from "../../hetzner/load-balancer-changes.ts";
-import type { Labels, LoadBalancer } from "../../hetzner/wire.ts";
+import type { Labels, LoadBalancer, LoadBalancerService } from "../../hetzner/wire.ts";
 import type { Access } from "../shared/access.ts";
 import { missingRetryMs } from "../shared/failures.ts";
 import { BLOCKS_MOVE } from "../shared/loop.ts";
@@ -30,10 +31,21 @@ export function extraLabels(_scope: LookupScope): Labels {
   return {};
 }
 
-/** Records, before a create, that there may be something to clean up. clusterctl move waits meanwhile. */
-export function announceCreate({ pass }: ClusterScope): Promise<void> {
+/**
+ * Records, before a create, that there may be something to clean up. clusterctl move waits meanwhile. If the cluster's
+ * very first create is refused the record goes again, or the next token would have to see what never existed.
+ */
+export async function announced<T>({ pass }: ClusterScope, create: () => Promise<T>): Promise<T> {
+  const first = annotation(pass.object, STATE.created) === undefined;
   const annotations = { [STATE.creating]: "true", [STATE.created]: "true", [BLOCK_MOVE_ANNOTATION]: BLOCKS_MOVE };
-  return pass.store({ finalizer: true, annotations });
+  await pass.store({ finalizer: true, annotations });
+  try {
+    return await create();
+  } catch (error) {
+    if (first && error instanceof HetznerError && !error.unclear)
+      await pass.store({ annotations: { [STATE.creating]: "", [STATE.created]: "", [BLOCK_MOVE_ANNOTATION]: null } });
+    throw error;
+  }
 }
 
 export async function changeLoadBalancer(
@@ -49,7 +61,8 @@ export async function changeLoadBalancer(
 /** What caphz has added to resources that the user brought. Each is recorded before it is added. */
 export interface Additions {
   subnet?: { network: number; range: string };
-  loadBalancer?: { id: number; ports: number[]; network?: number };
+  /** `replaced` holds the user's services as they were, where the spec asks for the same port. */
+  loadBalancer?: { id: number; ports: number[]; network?: number; replaced?: LoadBalancerService[] };
   /** Firewalls of the user's that are applied to the servers of a role. */
   firewalls?: { role: string; id: number }[];
 }

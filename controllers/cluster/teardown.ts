@@ -111,35 +111,6 @@ export function isKept({ spec }: ClusterScope, balancer: LoadBalancer): boolean 
   return named || balancer.protection?.delete === true;
 }
 
-/** Takes our services, our attachment and our mark off a load balancer that the user brought. */
-export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalancer): Promise<Result> {
-  const { project, caller } = scope;
-  const balancer = await project.loadBalancers.read(id, caller);
-  if (!balancer) return ready();
-  const added = additionsOf(scope.pass.object).loadBalancer;
-  if (added?.id === id) {
-    const attachedByUs =
-      balancer.public_net.enabled && balancer.private_net.some(({ network }) => network === added.network);
-    const privateTargets = balancer.targets.filter((target) => target.use_private_ip);
-    const going = await whenUnused(
-      scope,
-      describe(project.loadBalancers, balancer),
-      privateTargets.flatMap(({ server }) => server?.id ?? []),
-    );
-    if (going.state === "waiting") return going;
-    // Detaching would evict the private targets that the user has added since.
-    const detach = attachedByUs && privateTargets.length === 0;
-    await changeLoadBalancer(scope, balancer, {
-      services: [],
-      keepService: (service) => !added.ports.includes(service.listen_port),
-      network: detach ? null : undefined,
-    });
-  }
-  const relabel = ({ [LABEL.usedBy]: _mark, ...labels }: Resource["labels"]): Resource["labels"] => labels;
-  await project.loadBalancers.update(id, { relabel }, caller);
-  return ready();
-}
-
 /** Removes the subnet that we added to the user's network. One that others have come to use stays. */
 export async function removeSubnet(scope: ClusterScope): Promise<Result> {
   const { project, caller, pass } = scope;

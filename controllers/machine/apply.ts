@@ -4,15 +4,18 @@ import type { HetznerMachine } from "../../api/v1beta2/index.ts";
 import { providerIDOf, serverIDIn } from "../../hetzner/addresses.ts";
 import { carries } from "../../hetzner/ownership.ts";
 import type { Server } from "../../hetzner/wire.ts";
-import { ready, stalled, waiting } from "../../runtime/index.ts";
+import { keyOf, ready, stalled, waiting } from "../../runtime/index.ts";
 import { applyFirewall } from "../cluster/firewalls.ts";
 import { findAttachment, resolveFirewalls } from "../cluster/lookup.ts";
+import { REMEDIATE_ANNOTATION } from "../remediation/decide.ts";
 import { reportIgnoredFields } from "../shared/ignored-fields.ts";
+import { machines } from "../shared/kinds.ts";
 import type { Pass } from "../shared/pass.ts";
 import type { Result } from "../shared/reasons.ts";
-import { annotation, isControlPlane, STATE } from "../shared/state.ts";
+import { annotation, hasAnnotation, isControlPlane, isDeleting, STATE } from "../shared/state.ts";
 import { createServer } from "./create.ts";
 import { originOf } from "./origin.ts";
+import { firewallsOf } from "./plan.ts";
 import { type MachineScope, type Memory, openMachine } from "./scope.ts";
 import { lacksNetwork, noteFailedStart, startServer } from "./start.ts";
 import { deprecationsOf, statusOf } from "./status.ts";
@@ -24,11 +27,15 @@ export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): 
     const origin = originOf(context.caches, object);
     if (origin.state !== "ready") return origin;
   }
-  const opened = await openMachine(pass, memory, isControlPlane(object) ? "urgent" : "create");
-  if (opened.state !== "ready") return opened;
+  const opened = await pass.attempt(() => openMachine(pass, memory, isControlPlane(object) ? "urgent" : "create"));
+  // A token that cannot see says nothing about the server.
+  if (opened.state !== "ready") return { ...opened, passing: true };
   const scope = opened.status;
   const found = object.spec.providerID ? await findRecorded(scope) : await provision(scope);
-  if (found.state !== "ready") return found;
+  if (found.state !== "ready") {
+    if (found.reason === "ServerGone") await askForReplacement(scope);
+    return found;
+  }
   const server = found.status;
   const blocked = annotation(pass.object, STATE.creating) !== undefined;
   await pass.store({
@@ -37,7 +44,9 @@ export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): 
     annotations: blocked ? { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } : {},
   });
   Object.assign(pass.status, statusOf(server, pass.status), { initialization: { provisioned: true } });
-  await pass.attempt(() => repair(scope, server));
+  const repaired = await pass.attempt(() => repair(scope, server));
+  if (repaired.state === "ready") pass.removeCondition("ServerUpToDate");
+  else pass.report("ServerUpToDate", repaired);
   await pass.attempt(() => warnOfRetirement(scope, server));
   const stopped = server.status === "off" || server.status === "stopping";
   return stopped
@@ -64,6 +73,8 @@ async function provision(scope: MachineScope): Promise<Result<Server>> {
   if (attachment.state !== "ready") return attachment;
   const started = await startServer(scope, server, attachment.status);
   if (started.state !== "ready") return started;
+  const guarded = await applyMissingFirewalls(scope, server);
+  if (guarded.state !== "ready") return guarded;
   memory.start = memory.retry = undefined;
   pass.context.events.normal(
     pass.object,
@@ -71,6 +82,23 @@ async function provision(scope: MachineScope): Promise<Result<Server>> {
     `Server ${server.name} (${server.id}) runs as ${server.server_type.name} in ${server.location.name}.`,
   );
   return ready(server);
+}
+
+/** Hetzner applies each firewall in an action that can fail alone, and the spec can change during a boot. */
+async function applyMissingFirewalls(scope: MachineScope, server: Server): Promise<Result> {
+  const firewalls = await firewallsOf(scope);
+  if (firewalls.state !== "ready") return firewalls;
+  for (const firewall of firewalls.status) await applyFirewall(scope, firewall, [server]);
+  return ready();
+}
+
+/** The annotation makes a MachineHealthCheck act at once, without waiting for the Node to time out. */
+async function askForReplacement({ pass: { context, object, signal } }: MachineScope): Promise<void> {
+  const machine = context.caches.machineOf(object);
+  if (!machine || isDeleting(machine) || hasAnnotation(machine, REMEDIATE_ANNOTATION)) return;
+  const patch = { metadata: { uid: machine.metadata.uid, annotations: { [REMEDIATE_ANNOTATION]: "" } } };
+  const write = context.kube.mergePatch(machines, machine.metadata, patch, { signal });
+  await context.caches.machines.track(keyOf(machine), write);
 }
 
 /** The server of the provider ID. It counts as gone only on a 404, with a token that is known to be the right one. */
@@ -108,8 +136,8 @@ async function repair(scope: MachineScope, server: Server): Promise<Result> {
     );
   }
   const firewalls = await resolveFirewalls(scope, pass.object.spec.firewalls ?? [], "spec.firewalls");
-  for (const firewall of firewalls.state === "ready" ? firewalls.status : [])
-    await applyFirewall(scope, firewall, [server]);
+  if (firewalls.state !== "ready") return firewalls;
+  for (const firewall of firewalls.status) await applyFirewall(scope, firewall, [server]);
   return ready();
 }
 

@@ -46,7 +46,7 @@ export async function createServer(scope: MachineScope, origin: Origin): Promise
     if (image.state !== "ready") {
       unfit ??= { ...image, retryAfterMs: scope.missingRetryMs };
       // A missing image is no reason to pay for another type than the one asked for.
-      if (candidate.type.name === spec.type || image.reason === "ImageAmbiguous")
+      if (candidate.type.name === spec.type?.toLowerCase() || image.reason === "ImageAmbiguous")
         return { ...image, retryAfterMs: scope.missingRetryMs };
     } else if (ips.state !== "ready") unfit ??= ips;
     else {
@@ -116,7 +116,8 @@ async function order(scope: MachineScope, origin: Origin, shape: Shape): Promise
   const userData = await readUserData(scope, origin.bootstrapSecret);
   if (userData.state !== "ready") return userData;
   project.client.budget.takeTurn(metadata.uid ?? metadata.name, caller);
-  const name = await announceCreate(scope, annotation(pass.object, STATE.creating) ?? freeName(scope));
+  const earlierName = annotation(pass.object, STATE.creating);
+  const name = await announceCreate(scope, earlierName ?? freeName(scope));
   const place = await reservePlace(scope);
   if (place.state !== "ready") return place;
   const labels = {
@@ -131,6 +132,9 @@ async function order(scope: MachineScope, origin: Origin, shape: Shape): Promise
     if ("created" in attempt) await rereadPrimaryIPs(scope, attempt.created);
     return "created" in attempt ? ready(attempt.created) : { state: "refused", refusal: attempt.refused };
   } catch (error) {
+    // The next token must not be asked to see a server that this one could not create.
+    if (!earlierName && hasCode(error, "token_readonly", "unauthorized"))
+      await pass.store({ annotations: { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } });
     if (place.status && isGroupFull(error)) project.spread.markFull(place.status.groupID);
     else if (hasCode(error, "name_taken") && name !== namesOf(scope)[1]) await announceCreate(scope, spareName(scope));
     else throw error;

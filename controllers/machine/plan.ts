@@ -1,4 +1,4 @@
-import type { PrimaryIP, SSHKey } from "../../hetzner/wire.ts";
+import type { Firewall, PrimaryIP, SSHKey } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
 import { type Attachment, findAttachment, findFirewalls, resolveFirewalls } from "../cluster/lookup.ts";
 import { describeReference } from "../shared/failures.ts";
@@ -26,8 +26,8 @@ export async function planServer(scope: MachineScope, placement: Placement): Pro
   const { enableIPv4 = true, enableIPv6 = true } = scope.pass.object.spec.publicNetwork ?? {};
   // As in CAPH, a server without a network always gets IPv4: nothing could reach it otherwise.
   const publicNet = { ipv4: enableIPv4 || !attachment.status, ipv6: enableIPv6 };
-  const firewallIDs = await firewallsOf(scope);
-  if (firewallIDs.state !== "ready") return firewallIDs;
+  const firewalls = await firewallsOf(scope);
+  if (firewalls.state !== "ready") return firewalls;
   const sshKeys = await sshKeysOf(scope);
   if (sshKeys.state !== "ready") return sshKeys;
   const primaryIPs = await primaryIPsOf(scope);
@@ -38,19 +38,20 @@ export async function planServer(scope: MachineScope, placement: Placement): Pro
     attachment: attachment.status,
     publicNet,
     // Hetzner refuses a firewall for a server without a public interface.
-    firewallIDs: publicNet.ipv4 || publicNet.ipv6 ? firewallIDs.status : [],
+    firewallIDs: publicNet.ipv4 || publicNet.ipv6 ? [...new Set(firewalls.status.map(({ id }) => id))] : [],
     sshKeys: sshKeys.status,
     primaryIPs: primaryIPs.status.filter((ip) => publicNet[ip.type]),
     candidates: candidates.status,
   });
 }
 
-async function firewallsOf(scope: MachineScope): Promise<Result<number[]>> {
+/** Those of the machine's role, and its own. */
+export async function firewallsOf(scope: MachineScope): Promise<Result<Firewall[]>> {
   const { object } = scope.pass;
   const ofRole = await findFirewalls(scope, isControlPlane(object) ? "controlPlane" : "workers");
   if (ofRole.state !== "ready") return ofRole;
   const extra = await resolveFirewalls(scope, object.spec.firewalls ?? [], "spec.firewalls");
-  return extra.state === "ready" ? ready([...new Set([...ofRole.status, ...extra.status].map(({ id }) => id))]) : extra;
+  return extra.state === "ready" ? ready([...new Set([...ofRole.status, ...extra.status])]) : extra;
 }
 
 async function sshKeysOf({

@@ -5,7 +5,14 @@ import {
   PAUSED_ANNOTATION,
   WATCH_FILTER_LABEL,
 } from "../../api/names.ts";
-import { type Backoff, isNotFound, type KubeObject, type ReconcileResult } from "../../runtime/index.ts";
+import {
+  type Backoff,
+  isConflict,
+  isNotFound,
+  type KubeObject,
+  type ReconcileResult,
+  waiting,
+} from "../../runtime/index.ts";
 import type { Context } from "./context.ts";
 import { type Home, Pass, type Reconciled } from "./pass.ts";
 import type { Result } from "./reasons.ts";
@@ -50,10 +57,19 @@ export async function reconcileObject<T extends Reconciled>(
     if (await advance(pass, reconciler)) await pass.writeStatus();
   } catch (error) {
     if (isNotFound(error) && !(await context.kube.get(reconciler.resource, object.metadata, { signal }))) return {};
+    if (!signal.aborted && !isConflict(error)) await showFailure(pass);
     throw error;
   }
   if (pass.failure) throw pass.failure;
   return { requeueAfterMs: pass.requeueAfterMs };
+}
+
+/** The error itself goes to the log only, as nothing is known about what it holds. */
+async function showFailure<T extends Reconciled>(pass: Pass<T>): Promise<void> {
+  const failed = waiting("ReconcileFailed", "An unexpected error stopped the work. The manager's log has it.");
+  pass.report("Ready", { ...failed, passing: !isDeleting(pass.object) });
+  // The first error is the one to report.
+  await pass.writeStatus().catch(() => {});
 }
 
 /** False when there is no status to write. */

@@ -79,6 +79,11 @@ const SHARED_REASONS = {
     meaning: "A request or an action failed in a way that may pass. It is repeated with back-off.",
     fix: "",
   },
+  ReconcileFailed: {
+    meaning:
+      "An unexpected error, often from the Kubernetes API, stopped the work on this object. It is repeated with back-off.",
+    fix: "Search the manager's log for the object's name.",
+  },
   FieldsIgnored: {
     meaning: "The spec sets fields that caphz accepts from CAPH's manifests but does not act on.",
     fix: "Remove them, or use what the message suggests.",

@@ -1,0 +1,98 @@
+import type { LoadBalancerSpec } from "../../api/v1beta2/index.ts";
+import { loadBalancerChanges, type WantedLoadBalancer } from "../../hetzner/load-balancer-changes.ts";
+import { LABEL } from "../../hetzner/ownership.ts";
+import type { Labels, LoadBalancer, Resource } from "../../hetzner/wire.ts";
+import { ready, stalled } from "../../runtime/index.ts";
+import { describeReference } from "../shared/failures.ts";
+import type { Result } from "../shared/reasons.ts";
+import { cachedLoadBalancer } from "./lookup.ts";
+import { additionsOf, announced, changeLoadBalancer, type ClusterScope, recordAdditions } from "./scope.ts";
+import { describe, whenUnused } from "./teardown.ts";
+
+const MARKS = new Set<string>([LABEL.clusterID, LABEL.usedBy, LABEL.borrowedBy]);
+const DEFAULTS = { type: "lb11", algorithm: "round_robin" };
+
+/** Marks the user's load balancer as used by this cluster, so that no second cluster takes it. */
+export async function borrow(scope: ClusterScope, spec: LoadBalancerSpec): Promise<Result> {
+  const { project, caller, identity } = scope;
+  const ref = { id: spec.id, name: spec.name };
+  const balancer = await project.loadBalancers.resolve(ref, caller);
+  if (!balancer)
+    return stalled(
+      "LoadBalancerNotFound",
+      `The project has no load balancer ${describeReference(ref)}. Create it, or correct spec.controlPlaneLoadBalancer.`,
+      scope.missingRetryMs,
+    );
+  const inUse = (labels: LoadBalancer["labels"]): boolean =>
+    Object.keys(labels).some((key) => MARKS.has(key) || key.startsWith("caph-cluster-"));
+  if (!inUse(balancer.labels)) {
+    const relabel = (labels: Labels): Labels => (inUse(labels) ? labels : { ...labels, [LABEL.usedBy]: identity.id });
+    await announced(scope, () => project.loadBalancers.update(balancer.id, { relabel }, caller));
+  }
+  if (cachedLoadBalancer(scope)) return ready();
+  return stalled(
+    "LoadBalancerInUse",
+    `Load balancer ${balancer.id} serves another cluster. Name another in spec.controlPlaneLoadBalancer.`,
+    scope.missingRetryMs,
+  );
+}
+
+/** On the user's load balancer, other services stay, and so do a type and an algorithm that the spec merely defaults. */
+export async function wantedOfBorrowed(
+  scope: ClusterScope,
+  spec: LoadBalancerSpec,
+  balancer: LoadBalancer,
+  wanted: WantedLoadBalancer,
+): Promise<WantedLoadBalancer> {
+  const recorded = additionsOf(scope.pass.object).loadBalancer;
+  const earlier = recorded?.id === balancer.id ? recorded : undefined;
+  const has = (port: number): boolean => balancer.services.some((service) => service.listen_port === port);
+  const adding = (wanted.services ?? []).map((service) => service.listen_port).filter((port) => !has(port));
+  const ports = [...(earlier?.ports.filter(has) ?? []), ...adding];
+  const known = [...ports, ...(earlier?.replaced ?? []).map((service) => service.listen_port)];
+  const overwritten = balancer.services.filter((present) => {
+    const services = wanted.services?.filter((service) => service.listen_port === present.listen_port);
+    const changes = loadBalancerChanges(balancer, { services, keepService: () => true });
+    return !known.includes(present.listen_port) && changes.length > 0;
+  });
+  const replaced = [...(earlier?.replaced ?? []), ...overwritten];
+  const network = wanted.network?.id ?? earlier?.network;
+  await recordAdditions(scope, {
+    loadBalancer: { id: balancer.id, ports, network, replaced: replaced.length > 0 ? replaced : undefined },
+  });
+  return {
+    ...wanted,
+    keepService: (service) => !ports.includes(service.listen_port),
+    type: spec.type === DEFAULTS.type ? undefined : spec.type,
+    algorithm: spec.algorithm === DEFAULTS.algorithm ? undefined : spec.algorithm,
+  };
+}
+
+/** Takes our services, our attachment and our mark off the user's load balancer, and puts their services back. */
+export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalancer): Promise<Result> {
+  const { project, caller } = scope;
+  const balancer = await project.loadBalancers.read(id, caller);
+  if (!balancer) return ready();
+  const added = additionsOf(scope.pass.object).loadBalancer;
+  if (added?.id === id) {
+    const attachedByUs =
+      balancer.public_net.enabled && balancer.private_net.some(({ network }) => network === added.network);
+    const privateTargets = balancer.targets.filter((target) => target.use_private_ip);
+    const going = await whenUnused(
+      scope,
+      describe(project.loadBalancers, balancer),
+      privateTargets.flatMap(({ server }) => server?.id ?? []),
+    );
+    if (going.state === "waiting") return going;
+    // Detaching would evict the private targets that the user has added since.
+    const detach = attachedByUs && privateTargets.length === 0;
+    await changeLoadBalancer(scope, balancer, {
+      services: added.replaced ?? [],
+      keepService: (service) => !added.ports.includes(service.listen_port),
+      network: detach ? null : undefined,
+    });
+  }
+  const relabel = ({ [LABEL.usedBy]: _mark, ...labels }: Resource["labels"]): Resource["labels"] => labels;
+  await project.loadBalancers.update(id, { relabel }, caller);
+  return ready();
+}
