@@ -7,12 +7,19 @@ const unhealthy = { type: "HealthCheckSucceeded", status: "False" };
 const nodeHealthy = [unhealthy, { type: "NodeHealthy", status: "True" }];
 const rebooted = (retryCount, seconds, more) => ({ retryCount, lastRemediated: ago(seconds), ...more });
 
-function stepFor({ strategy, status = {}, conditions = [unhealthy], annotations, infra }) {
+const server = (reason, seconds = 0) => ({
+  conditions: [
+    { type: "Ready", status: reason === "Ready" ? "True" : "False", reason, lastTransitionTime: ago(seconds) },
+  ],
+});
+
+function stepFor({ strategy, status = {}, conditions = [unhealthy], annotations, infra, joined = true }) {
   return decide({
     strategy: { type: "Reboot", retryLimit: 2, timeoutSeconds: 180, cooldownSeconds: 1800, ...strategy },
     status,
-    machine: { metadata: { annotations }, status: { nodeRef: { name: "a" }, conditions } },
+    machine: { metadata: { annotations }, status: { nodeRef: joined && { name: "a" }, conditions } },
     infraMachine: { spec: { providerID: "hcloud://1" }, ...infra },
+    requestedAtMs: nowMs - 3_600_000,
     nowMs,
   });
 }
@@ -22,7 +29,14 @@ test.each([
   ["a healthy Machine", { conditions: [{ ...unhealthy, status: "True" }] }, "healthy"],
   ["a retry limit of 0", { strategy: { retryLimit: 0 } }, "replace"],
   ["an unknown strategy", { strategy: { type: "Rebuild" } }, "replace"],
-  ["a machine that never booted", { infra: { spec: {} } }, "replace"],
+  ["a machine that never booted", { infra: { spec: {}, status: server("ServerFailedToStart") } }, "replace"],
+  [
+    "a machine that an outage keeps from its server",
+    { infra: { spec: {}, status: server("APIUnreachable") } },
+    "let-start",
+  ],
+  ["a server that booted after the request", { joined: false, infra: { status: server("Ready", 599) } }, "let-start"],
+  ["such a server whose Node never came", { joined: false, infra: { status: server("Ready", 600) } }, "reboot"],
   [
     "a server that went during the wait",
     { status: rebooted(1, 5), infra: { status: { conditions: [{ type: "Ready", reason: "ServerGone" }] } } },

@@ -2,13 +2,26 @@
 import type { HetznerMachine, HetznerRemediationSpec, HetznerRemediationStatus } from "../../api/v1beta2/index.ts";
 import { formatDuration, getCondition, isConditionTrue } from "../../runtime/index.ts";
 import type { Machine } from "../shared/kinds.ts";
+import type { Reason } from "../shared/reasons.ts";
 import { hasAnnotation } from "../shared/state.ts";
 
 export const REMEDIATE_ANNOTATION = "cluster.x-k8s.io/remediate-machine";
 /** How long the health check gets to notice a Node that is back. */
 export const VERDICT_MS = 60_000;
 
+/** Cluster API's default time for a Node to join. */
+const STARTUP_MS = 10 * 60_000;
+/** Failures that say nothing about the machine. */
+export const OUTAGES: ReadonlySet<string> = new Set<Reason>([
+  "RateLimited",
+  "APIUnreachable",
+  "TokenInvalid",
+  "TokenReadOnly",
+  "WaitingForCredentials",
+]);
+
 export interface Case {
+  readonly requestedAtMs: number;
   readonly strategy: HetznerRemediationSpec["strategy"];
   readonly status: HetznerRemediationStatus;
   readonly machine: Machine;
@@ -22,6 +35,8 @@ export type Step =
   /** The Node is back: lift the user's mark, and leave the verdict to the health check. */
   | { do: "recover" }
   | { do: "wait"; delayMs: number }
+  /** The server is late, through no fault of the machine's, and has yet to get its chance. */
+  | { do: "let-start"; delayMs?: number }
   | { do: "replace"; why: string };
 
 export function decide(facts: Case): Step {
@@ -48,8 +63,19 @@ export function decide(facts: Case): Step {
   return { do: "replace", why: `It is still unhealthy after reboot ${status.retryCount}.` };
 }
 
-function firstStep({ strategy, infraMachine, nowMs }: Case): Step {
-  if (!infraMachine.spec.providerID) return { do: "replace", why: "It never had a running server." };
+function firstStep({ strategy, machine, infraMachine, requestedAtMs, nowMs }: Case): Step {
+  const server = getCondition(infraMachine.status?.conditions, "Ready");
+  if (!infraMachine.spec.providerID) {
+    const isLate = server?.reason === "ServerStarting" || OUTAGES.has(server?.reason ?? "");
+    return isLate ? { do: "let-start" } : { do: "replace", why: "It never had a running server." };
+  }
+  if (!machine.status?.nodeRef) {
+    // A reboot would cut the bootstrap short, which runs only once.
+    if (server?.reason === "ServerStarting") return { do: "let-start" };
+    const bootedAtMs = server?.status === "True" ? Date.parse(server.lastTransitionTime) : -Infinity;
+    const delayMs = bootedAtMs + STARTUP_MS - nowMs;
+    if (bootedAtMs >= requestedAtMs && delayMs > 0) return { do: "let-start", delayMs };
+  }
   if (strategy?.type !== "Reboot" || (strategy.retryLimit ?? 0) <= 0) {
     return { do: "replace", why: "The strategy allows no reboot." };
   }

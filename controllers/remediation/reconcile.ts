@@ -10,9 +10,9 @@ import { accessMachine, callerFor, labelsOf } from "../shared/access.ts";
 import { setbackOf } from "../shared/failures.ts";
 import { infraMachines, isMachineKind, type Machine, machines } from "../shared/kinds.ts";
 import type { Pass } from "../shared/pass.ts";
-import type { Reason, Result } from "../shared/reasons.ts";
+import type { Result } from "../shared/reasons.ts";
 import { hasAnnotation, isDeleting } from "../shared/state.ts";
-import { decide, REMEDIATE_ANNOTATION, VERDICT_MS } from "./decide.ts";
+import { decide, OUTAGES, REMEDIATE_ANNOTATION, VERDICT_MS } from "./decide.ts";
 
 type RemediationPass = Pass<HetznerRemediation>;
 
@@ -24,8 +24,6 @@ interface Patient {
 const PHASE = { running: "Running", waiting: "Waiting", succeeded: "Succeeded", deleting: "Deleting machine" } as const;
 const SKIP_ANNOTATION = "cluster.x-k8s.io/skip-remediation";
 const RETRY_MS = 15_000;
-/** Failures that say nothing about the machine. */
-const OUTAGES = new Set<Reason>(["RateLimited", "APIUnreachable", "TokenInvalid", "TokenReadOnly"]);
 
 export async function applyRemediation(pass: RemediationPass): Promise<Result> {
   const { context, object, status } = pass;
@@ -51,7 +49,14 @@ export async function applyRemediation(pass: RemediationPass): Promise<Result> {
 
 async function takeStep(pass: RemediationPass, patient: Patient): Promise<Result> {
   const { context, object, status } = pass;
-  const step = decide({ ...patient, strategy: object.spec.strategy, status, nowMs: context.clock.now() });
+  const requestedAtMs = Date.parse(object.metadata.creationTimestamp ?? "");
+  const step = decide({
+    ...patient,
+    requestedAtMs,
+    strategy: object.spec.strategy,
+    status,
+    nowMs: context.clock.now(),
+  });
   switch (step.do) {
     case "healthy":
       // A new request can arrive before the verdict that caused it.
@@ -60,6 +65,12 @@ async function takeStep(pass: RemediationPass, patient: Patient): Promise<Result
       return ready();
     case "blind":
       return waiting("WaitingForHealthCheck", "Cluster API cannot reach the workload cluster, so nothing is judged.");
+    case "let-start":
+      return waiting(
+        "ServerStarting",
+        "The server is late, which is not held against the machine. Waiting for its Node.",
+        step.delayMs,
+      );
     case "wait":
       pass.requeueAfter(step.delayMs);
       return status.lastRecovered ? ready() : rebooting(pass);

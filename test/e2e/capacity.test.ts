@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { hetznerMachinePools, infraMachines, ours } from "../../controllers/shared/kinds.ts";
-import { isConditionTrue } from "../../runtime/index.ts";
+import { isConditionTrue, secrets } from "../../runtime/index.ts";
 import { eventually } from "../support/eventually.ts";
 import { generateCluster } from "../support/local-template.ts";
 import { applyManifests } from "../support/manifests.ts";
-import { machinePools, machines, nodes } from "../support/resources.ts";
+import { kubeadmConfigs, machinePools, machines, nodes } from "../support/resources.ts";
 import { stackForTest } from "../support/stack-for-test.ts";
 
 const namespace = "default";
@@ -37,6 +37,15 @@ async function watchAvailability(kube, signal) {
     .catch(() => {})
     .finally(() => (record.ended = true));
   return record;
+}
+
+async function rotateJoinToken(kube, workload) {
+  const data = async () => (await kube.get(secrets, pool)).data.value;
+  const before = await data();
+  const [id] = (await kube.get(kubeadmConfigs, pool)).spec.joinConfiguration.discovery.bootstrapToken.token.split(".");
+  await workload.delete(secrets, { namespace: "kube-system", name: `bootstrap-token-${id}` });
+  await kube.mergePatch(kubeadmConfigs, pool, { metadata: { annotations: { nudged: "" } } });
+  await until(async () => (await data()) !== before);
 }
 
 async function poolLifecycle({ management, project, guests }, signal) {
@@ -78,13 +87,15 @@ async function poolLifecycle({ management, project, guests }, signal) {
   expect(availability).toEqual({ fewest: 22 });
   expect(most).toBeLessThanOrEqual(35);
 
+  // A new join token must not roll the pool again: the creates are counted at the end.
+  const workload = await guests.workload({ name: "one" });
+  await rotateJoinToken(kube, workload.kube);
   await kube.mergePatch(machinePools, pool, { spec: { replicas: 3 } });
   await settled(3, "next");
   expect(availability).toEqual({ fewest: 3 });
 
   await kube.delete(machinePools, pool);
   await until(async () => !(await kube.get(machinePools, pool)));
-  const workload = await guests.workload({ name: "one" });
   const ofPool = async (client, resource) =>
     (await client.list(resource)).map(({ metadata }) => metadata.name).filter((name) => name.startsWith(pool.name));
   await until(async () => {

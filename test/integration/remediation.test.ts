@@ -7,9 +7,13 @@ import { setConditions } from "../support/scenario/pool.ts";
 const REMEDIATE = "cluster.x-k8s.io/remediate-machine";
 
 /** Does what a MachineHealthCheck does about an unhealthy Machine. */
-async function fail(machine, strategy = {}, kind = "HetznerRemediation") {
+async function fail(machine, strategy, kind) {
+  await setConditions(machine, machine.name, { HealthCheckSucceeded: "False", NodeHealthy: "False", Other: "True" });
+  return requestRemediation(machine, strategy, kind);
+}
+
+async function requestRemediation(machine, strategy = {}, kind = "HetznerRemediation") {
   const { kube, namespace, name } = machine;
-  await setConditions(machine, name, { HealthCheckSucceeded: "False", NodeHealthy: "False", Other: "True" });
   const owner = await kube.get(machines, machine);
   const metadata = { namespace, name, labels: owner.metadata.labels, ownerReferences: ownedBy(owner) };
   await kube.create(ours(kind), { metadata, spec: { strategy: { retryLimit: 2, timeoutSeconds: 30, ...strategy } } });
@@ -143,4 +147,25 @@ describe.concurrent("remediation", () => {
       expect(namesOf(commandsTo(project, machine))).toEqual(["reboot"]);
     },
   );
+
+  test("a machine that an outage kept from its server gets the server, and no reboot", async ({
+    manager: _manager,
+    aCluster,
+    project,
+    elapse,
+  }) => {
+    const cluster = await (await aCluster()).provisioned();
+    const outage = project.faults.fail("POST /servers", { code: "unavailable", times: Infinity });
+    const machine = await cluster.addMachine("late");
+    await machine.reaches("APIUnreachable");
+    const request = await requestRemediation(machine);
+    await request.reaches("ServerStarting");
+
+    outage.clear();
+    const { serverID } = (await machine.ready()).status;
+    await elapse(30_000);
+
+    expect((await request.get()).status.phase).toBe("Running");
+    expect(commandsTo(project, { serverID })).toEqual([]);
+  });
 });

@@ -6,6 +6,7 @@ import { isConditionTrue, secrets, timestamp } from "../../../runtime/index.ts";
 import type { Cleanup } from "../cleanup.ts";
 import { eventually } from "../eventually.ts";
 import { repeat } from "../repeat.ts";
+import type { Manifest } from "../resources.ts";
 import { DEFAULT_MACHINE_SPEC, Handle, ownedBy, type TestCluster } from "./cluster.ts";
 
 export interface PoolOptions {
@@ -60,7 +61,7 @@ export class TestPool extends Handle<HetznerMachinePool> {
     });
     const metadata = { namespace, name, labels, ownerReferences: ownedBy(owner, true) };
     const spec = { strategy, template: { spec: { ...DEFAULT_MACHINE_SPEC, ...options.spec } } };
-    await kube.create(hetznerMachinePools, { metadata, spec } as HetznerMachinePool);
+    await kube.create<Manifest>({ ...hetznerMachinePools, objectType: undefined }, { metadata, spec });
     await cleanup.own(repeat(200, () => pool.#play(clusterName, ownedBy(owner, true))));
     return pool;
   }
