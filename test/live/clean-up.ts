@@ -1,0 +1,48 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { SETTLE_MS } from "../../hetzner/collection.ts";
+import type { Resource } from "../../hetzner/wire.ts";
+import { RUN_LABEL, type Session } from "./session.ts";
+
+/** What costs money goes first. */
+const KINDS = ["servers", "load_balancers", "firewalls", "placement_groups", "networks", "ssh_keys"];
+
+export interface Patience {
+  /** How long a create whose reply was lost may take to show in a list. */
+  settleMs: number;
+  giveUpMs: number;
+}
+
+/**
+ * Deletes what this run's requests created and whatever carries its label, until a whole round finds nothing.
+ * Returns what may be left.
+ */
+export async function cleanUp(
+  session: Session,
+  { settleMs, giveUpMs }: Patience = { settleMs: SETTLE_MS, giveUpMs: 5 * 60_000 },
+): Promise<string[]> {
+  const deadlineMs = Date.now() + giveUpMs;
+  for (let delayMs = 100; ; delayMs = Math.min(delayMs * 2, 8000)) {
+    const isSettled = Date.now() > session.unclearAtMs + settleMs;
+    const left: string[] = [];
+    for (const kind of KINDS)
+      left.push(...(await sweep(session, kind).catch(() => [`/${kind} (Hetzner did not answer)`])));
+    if ((left.length === 0 && isSettled) || Date.now() > deadlineMs) return left;
+    await sleep(delayMs);
+  }
+}
+
+/** Something counts as left until its deletion is answered with 404. */
+async function sweep(session: Session, kind: string): Promise<string[]> {
+  const selector = encodeURIComponent(`${RUN_LABEL}=${session.runID}`);
+  const listed = (await session.send(`GET /${kind}?label_selector=${selector}`)).body[kind];
+  // The label is looked at again, so that not even an ignored selector could lead to someone else's resource.
+  for (const { id, labels } of Array.isArray(listed) ? (listed as Resource[]) : [])
+    if (labels[RUN_LABEL] === session.runID) session.created.add(`/${kind}/${id}`);
+  const left = Array.isArray(listed) ? [] : [`/${kind} (could not be listed)`];
+  for (const path of session.created) {
+    if (!path.startsWith(`/${kind}/`)) continue;
+    if ((await session.send(`DELETE ${path}`)).code === "not_found") session.created.delete(path);
+    else left.push(path);
+  }
+  return left;
+}
