@@ -5,6 +5,7 @@ import { capacityControllers } from "./capacity/controller.ts";
 import { clusterController } from "./cluster/index.ts";
 import { machineController } from "./machine/index.ts";
 import type { ManagerContext } from "./manager-context.ts";
+import { countRequests, monitoring } from "./monitoring/index.ts";
 import { poolControllers } from "./pool/controller.ts";
 import { remediationControllers } from "./remediation/controller.ts";
 import { Caches } from "./shared/caches.ts";
@@ -18,6 +19,7 @@ function controllersOf(context: Context): Runnable[] {
   return [
     clusterController(context, supervisor),
     ...MACHINE_KINDS.map((kind) => machineController(context, kind)),
+    monitoring(context),
     ...credentialControllers(context),
     ...poolControllers(context),
     ...remediationControllers(context),
@@ -48,13 +50,14 @@ export async function runControllers(manager: ManagerContext, signal: AbortSigna
   }
 }
 
-function openProjects({ clock, options, mayWrite }: ManagerContext): Projects {
+function openProjects({ clock, options, mayWrite, registry }: ManagerContext): Projects {
   return new Projects({
     clock,
     endpoint: options.hcloudEndpoint,
     deadlineMs: options.hetznerDeadlineMs,
     userAgent: `caphz/${options.version}`,
     serverSelector: LABEL.clusterID,
+    onRequest: countRequests(registry),
     beforeWrite: () => {
       if (!mayWrite()) throw new Error("This manager no longer holds the lease, so it writes nothing.");
     },

@@ -1,0 +1,127 @@
+/** Each is worked out from the caches when it is scraped, so it costs no request and forgets what has gone. */
+import type { HetznerCluster, HetznerMachine } from "../../api/v1beta2/index.ts";
+import { clusterLabels } from "../../hetzner/ownership.ts";
+import type { Project } from "../../hetzner/project.ts";
+import type { Location, Price } from "../../hetzner/wire.ts";
+import { getCondition, keyOf } from "../../runtime/index.ts";
+import { hourlyPriceIn } from "../machine/choice.ts";
+import { identityOf } from "../shared/access.ts";
+import { BY } from "../shared/caches.ts";
+import type { Context } from "../shared/context.ts";
+import { isWatched } from "../shared/loop.ts";
+import { type Reason, REASON_GROUPS } from "../shared/reasons.ts";
+import { clusterNameOf, isManagedElsewhere } from "../shared/state.ts";
+
+type Sample = [labels: Record<string, string>, value: number];
+
+export interface GaugeDefinition {
+  name: string;
+  help: string;
+  labelNames: string[];
+  /** Samples with the same labels are added up. */
+  read(context: Context): Sample[];
+}
+
+interface ClusterView {
+  hetznerCluster: HetznerCluster;
+  machines: HetznerMachine[];
+}
+
+const KNOWN_REASONS = new Set(Object.values(REASON_GROUPS).flatMap((group) => Object.keys(group)));
+
+export const GAUGES: readonly GaugeDefinition[] = [
+  {
+    name: "caphz_hetzner_budget_remaining_requests",
+    help: "Requests that the project may still make, whoever spent the others.",
+    labelNames: ["project"],
+    read: perProject(({ client }) => Math.max(0, Math.floor(client.budget.remaining))),
+  },
+  {
+    name: "caphz_hetzner_budget_limit_requests",
+    help: "The size of the project's request budget.",
+    labelNames: ["project"],
+    read: perProject(({ client }) => client.budget.limit),
+  },
+  {
+    name: "caphz_cluster_status",
+    help: "1 for each HetznerCluster, with the reason of its Ready condition.",
+    labelNames: ["namespace", "cluster", "reason"],
+    read: perCluster(({ hetznerCluster }) =>
+      isManagedElsewhere(hetznerCluster) ? [] : [[{ reason: reasonOf(hetznerCluster) }, 1]],
+    ),
+  },
+  {
+    name: "caphz_machines",
+    help: "Machines by the reason of their Ready condition.",
+    labelNames: ["namespace", "cluster", "reason"],
+    read: perCluster(({ machines }) => machines.map((machine) => [{ reason: reasonOf(machine) }, 1])),
+  },
+  {
+    name: "caphz_machines_waiting_for_stock",
+    help: "Machines whose every permitted server type is sold out.",
+    labelNames: ["namespace", "cluster"],
+    read: perCluster(({ machines }) => [
+      [{}, machines.filter((machine) => reasonOf(machine) === ("WaitingForCapacity" satisfies Reason)).length],
+    ]),
+  },
+  {
+    name: "caphz_cluster_hourly_cost",
+    help: "Net price per hour of the cluster's servers and load balancers, in the project's currency.",
+    labelNames: ["namespace", "cluster", "kind"],
+    read: perCluster(costsOf),
+  },
+];
+
+/** No API names a project, and nothing of a token belongs in a label: the first cluster that uses it stands for it. */
+function perProject(read: (project: Project) => number): GaugeDefinition["read"] {
+  return ({ projects }) =>
+    projects.all().map((project) => [{ project: projects.holdersOf(project).toSorted()[0] ?? "" }, read(project)]);
+}
+
+function perCluster(read: (view: ClusterView, context: Context) => Sample[]): GaugeDefinition["read"] {
+  return (context) =>
+    context.caches.hetznerClusters.list().flatMap((hetznerCluster) => {
+      const [namespace = "", cluster] = [hetznerCluster.metadata.namespace, clusterNameOf(hetznerCluster)];
+      if (!cluster || !isWatched(context, hetznerCluster)) return [];
+      const machines = context.caches.infraMachinesBy(BY.cluster, `${namespace}/${cluster}`);
+
+      return read({ hetznerCluster, machines }, context).map(([labels, value]): Sample => [
+        { namespace, cluster, ...labels },
+        value,
+      ]);
+    });
+}
+
+/** A status that CAPH left, or anyone who may write one, could hold any reason. */
+function reasonOf({ status }: HetznerCluster | HetznerMachine): string {
+  if (getCondition(status?.conditions, "Paused")?.status === "True") return "Paused";
+  const reason = getCondition(status?.conditions, "Ready")?.reason ?? "";
+  return KNOWN_REASONS.has(reason) ? reason : "Unknown";
+}
+
+/** A kind that has not been listed yet has no sample, rather than a cost of 0. */
+function costsOf({ hetznerCluster, machines }: ClusterView, { projects }: Context): Sample[] {
+  const project = projects.heldBy(keyOf(hetznerCluster));
+  if (!project) return [];
+  const identities = new Map(
+    [hetznerCluster, ...machines]
+      .flatMap((owner) => identityOf(owner) ?? [])
+      .map((identity) => [identity.id, identity]),
+  );
+  const owners = [...identities.values()].map(clusterLabels);
+  const hourly = (prices: readonly Price[], { name }: Location): number => Number(hourlyPriceIn(prices, name) ?? 0);
+  const servers = owners
+    .flatMap((labels) => project.servers.owned(labels))
+    .map((server) => hourly(server.server_type.prices, server.location));
+  const balancers = owners
+    .flatMap((labels) => project.loadBalancers.owned(labels))
+    .map((each) => hourly(each.load_balancer_type.prices, each.location));
+  return (
+    [
+      [project.servers, servers],
+      [project.loadBalancers, balancers],
+    ] as const
+  )
+    .filter(([collection]) => collection.listedAtMs !== undefined)
+    .map(([{ kind }, prices]) => [{ kind }, Number(prices.reduce((sum, price) => sum + price, 0).toFixed(6))]);
+}
