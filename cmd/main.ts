@@ -1,14 +1,21 @@
+import { basename } from "node:path";
+import { checkCommand } from "./check.ts";
 import { cloudControllerCommand } from "./cloud-controller.ts";
+import { explainCommand } from "./explain.ts";
 import { newCommand } from "./flags.ts";
+import { inventoryCommand } from "./inventory.ts";
 import { managerCommand } from "./manager.ts";
 import { simulatorCommand } from "./simulator.ts";
 import { version } from "./version.ts";
 
 // A subcommand's file holds only its flags, and imports the rest when it runs.
-await newCommand("caphz")
+await newCommand(basename(process.argv[1] ?? "") === "kubectl-caphz" ? "kubectl caphz" : "caphz")
   .description("Cluster API infrastructure provider for Hetzner")
   .version(version)
   .enablePositionalOptions()
+  .addCommand(checkCommand)
+  .addCommand(explainCommand)
+  .addCommand(inventoryCommand)
   .addCommand(managerCommand)
   .addCommand(cloudControllerCommand)
   .addCommand(simulatorCommand)

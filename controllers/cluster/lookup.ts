@@ -48,10 +48,16 @@ export function cloudSubnets(network: Network): Subnet[] {
   return network.subnets.filter((subnet) => subnet.type !== "vswitch");
 }
 
+/** A network's only subnet serves whatever its range. */
+export function attachmentSubnet(network: Network, wanted: string | undefined): Subnet | undefined {
+  const subnets = cloudSubnets(network);
+  return subnets.length === 1 ? subnets[0] : subnets.find((each) => each.ip_range === wanted);
+}
+
 export function attachmentIn(scope: LookupScope, network: Network): Result<Attachment> {
   const wanted = scope.hetznerCluster.spec.hcloudNetwork?.subnetCidrBlock;
   const subnets = cloudSubnets(network);
-  const subnet = subnets.length === 1 ? subnets[0] : subnets.find((each) => each.ip_range === wanted);
+  const subnet = attachmentSubnet(network, wanted);
   if (subnet)
     return ready({ network, zone: subnet.network_zone, range: subnets.length > 1 ? subnet.ip_range : undefined });
   const has = subnets.map((each) => each.ip_range).join(", ") || "none";

@@ -9,7 +9,7 @@ import type { Result } from "../shared/reasons.ts";
 export type ImageChoice = Pick<HetznerMachineSpec, "imageName" | "imageID" | "imageSelector" | "imageURL">;
 
 /** Snapshots have no name, so CAPH's users give them one in this label. */
-const NAME_LABEL = "caph-image-name";
+export const NAME_LABEL = "caph-image-name";
 
 /** The image for one server type. The catalogue is read again on a miss, at a bounded rate. */
 export async function findImage(

@@ -1,0 +1,174 @@
+/** Whether the parts of one cluster fit together. */
+import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
+import { listAt } from "../../api/json.ts";
+import { type Cidr, contains, parseCidr } from "../../api/rules/cidr.ts";
+import { SERVERS_PER_GROUP } from "../../hetzner/spread.ts";
+import type { LoadBalancerType } from "../../hetzner/wire.ts";
+import { didYouMean } from "../suggest.ts";
+import type { Group, Plan } from "./plan.ts";
+import { type Problem, problemIn } from "./problem.ts";
+
+const NETWORK_MEMBERS = 100;
+/** The first and last address of a subnet, and the gateway. */
+const RESERVED_ADDRESSES = 3;
+const NODE_RANGE_BITS = 24;
+
+export type BalancerLimits = Pick<LoadBalancerType, "name" | "max_targets" | "max_services">;
+
+/** Used without a token. With one, Hetzner's own figures are. */
+export const KNOWN_BALANCERS: readonly BalancerLimits[] = [
+  { name: "lb11", max_targets: 25, max_services: 5 },
+  { name: "lb21", max_targets: 75, max_services: 15 },
+  { name: "lb31", max_targets: 150, max_services: 30 },
+];
+
+export function* checkPlan(plan: Plan, balancers: readonly BalancerLimits[]): Generator<Problem> {
+  yield* checkRanges(plan);
+  yield* checkNetworkSize(plan);
+  yield* checkBalancers(plan, balancers);
+  for (const group of plan.groups) yield* checkGroup(plan, group);
+}
+
+function overlap(a: Cidr | undefined, b: Cidr | undefined): boolean {
+  return contains(a, b) || contains(b, a);
+}
+
+function* checkRanges(plan: Plan): Generator<Problem> {
+  const { cluster, infrastructure } = plan;
+  if (!cluster) return;
+  const network = infrastructure?.spec.hcloudNetwork?.enabled ? infrastructure.spec.hcloudNetwork : undefined;
+  const subnet =
+    network && (!network.existing || network.createSubnet) ? parseCidr(network.subnetCidrBlock) : undefined;
+  const whole = network && !network.existing ? parseCidr(network.cidrBlock) : undefined;
+  const blocks = (of: string): unknown[] => listAt(cluster.object, ["spec", "clusterNetwork", of, "cidrBlocks"]);
+  const parse = (block: unknown): Cidr | undefined => (typeof block === "string" ? parseCidr(block) : undefined);
+  const pods = blocks("pods").map(parse);
+  for (const of of ["pods", "services"]) {
+    for (const [index, block] of blocks(of).entries()) {
+      const [range, field] = [parse(block), `spec.clusterNetwork.${of}.cidrBlocks[${index}]`];
+      const collides = (what: string, other: Cidr | undefined, report: typeof refuse): Finding | undefined =>
+        overlap(range, other)
+          ? report(field, `${quote(block)} overlaps ${what} ${other?.network}`, "Choose ranges that do not overlap")
+          : undefined;
+      const finding = range
+        ? (collides("the servers' subnet", subnet, refuse) ??
+          (of === "services"
+            ? (collides(
+                "the Pod range",
+                pods.find((each) => overlap(each, range)),
+                refuse,
+              ) ?? collides("the network", whole, warn))
+            : undefined))
+        : refuse(field, `${quote(block)} is not a CIDR`, "Write an address and a prefix length, such as 10.244.0.0/16");
+      if (finding) yield problemIn(cluster, "capacity", finding);
+    }
+  }
+  const ranges = pods.filter((range) => range?.address.kind() === "ipv4");
+  const nodes = ranges.reduce((sum, range) => sum + Math.floor(2 ** (NODE_RANGE_BITS - (range?.bits ?? 0))), 0);
+  if (ranges.length > 0)
+    yield* exceeds(
+      plan.groups,
+      nodes,
+      `the Pod range has a /${NODE_RANGE_BITS} for ${nodes} Nodes`,
+      "Use a larger Pod range",
+      warn,
+    );
+}
+
+function* checkNetworkSize({ infrastructure, groups }: Plan): Generator<Problem> {
+  const { hcloudNetwork: network, controlPlaneLoadBalancer: balancer } = infrastructure?.spec ?? {};
+  if (!network?.enabled) return;
+  const beside = balancer?.enabled ? " beside the load balancer" : "";
+  const taken = balancer?.enabled ? 1 : 0;
+  const bits = network.existing && !network.createSubnet ? 0 : (parseCidr(network.subnetCidrBlock)?.bits ?? 0);
+  const inSubnet = Math.max(0, 2 ** (32 - bits) - RESERVED_ADDRESSES - taken);
+  const inNetwork = NETWORK_MEMBERS - taken;
+  yield* inSubnet < inNetwork
+    ? exceeds(
+        groups,
+        inSubnet,
+        `the subnet ${network.subnetCidrBlock} holds ${inSubnet}${beside}`,
+        "Use a larger subnetCidrBlock",
+        refuse,
+      )
+    : exceeds(
+        groups,
+        inNetwork,
+        `a Hetzner network holds ${inNetwork}${beside}`,
+        "Use fewer and larger servers, or no private network",
+        refuse,
+      );
+}
+
+function* checkBalancers({ infrastructure, groups }: Plan, types: readonly BalancerLimits[]): Generator<Problem> {
+  const { controlPlaneLoadBalancer: balancer, cloudController } = infrastructure?.spec ?? {};
+  const api =
+    balancer?.enabled && !balancer.name && !balancer.id ? types.find(({ name }) => name === balancer.type) : undefined;
+  if (api && infrastructure) {
+    const fix = "Use a larger controlPlaneLoadBalancer.type";
+    yield* exceeds(
+      groups.filter((group) => group.isControlPlane),
+      api.max_targets,
+      `an ${api.name} takes ${api.max_targets} targets`,
+      fix,
+      refuse,
+    );
+    const services = 1 + (balancer?.extraServices?.length ?? 0);
+    const message = `make ${services} services with the API's, and an ${api.name} takes ${api.max_services}`;
+    if (services > api.max_services)
+      yield infrastructure.at("capacity", refuse("controlPlaneLoadBalancer.extraServices", message, fix));
+  }
+  const { enabled, defaults } = cloudController?.service ?? {};
+  const type = enabled ? types.find(({ name }) => name === (defaults?.type ?? "lb11")) : undefined;
+  if (!type) return;
+  const workers = groups.filter((group) => !group.isControlPlane);
+  yield* exceeds(
+    workers,
+    type.max_targets,
+    `a Service's ${type.name} takes ${type.max_targets} targets`,
+    "Set cloudController.service.defaults.type to a larger type",
+    warn,
+  );
+}
+
+function* checkGroup({ infrastructure, isManagedElsewhere }: Plan, group: Group): Generator<Problem> {
+  const { machine } = group;
+  if (!machine) return;
+  const { placementGroupName: name, existingPlacementGroup } = machine.spec;
+  if (existingPlacementGroup)
+    yield* exceeds(
+      [group],
+      SERVERS_PER_GROUP,
+      `existingPlacementGroup holds ${SERVERS_PER_GROUP}`,
+      "Use placementGroupName, which opens more groups",
+      refuse,
+    );
+  if (!infrastructure || isManagedElsewhere) return;
+  const names = infrastructure.spec.hcloudPlacementGroups?.map((each) => each.name) ?? [];
+  if (name && !names.includes(name)) {
+    const fix = didYouMean(name, names, "Add it there");
+    yield machine.at(
+      "references",
+      refuse("placementGroupName", `${quote(name)} is not in the cluster's hcloudPlacementGroups`, fix),
+    );
+  }
+}
+
+/** Reports at the largest group. What only a rollout or the autoscaler would reach is a warning. */
+function* exceeds(
+  groups: readonly Group[],
+  limit: number,
+  because: string,
+  fix: string,
+  report: typeof refuse,
+): Generator<Problem> {
+  const [largest] = groups.toSorted((a, b) => b.mostReplicas - a.mostReplicas);
+  if (!largest) return;
+  const now = groups.reduce((sum, group) => sum + group.replicas, 0);
+  const most = groups.reduce((sum, group) => sum + group.mostReplicas, 0);
+  const at = (make: typeof refuse, what: string): Problem =>
+    problemIn(largest.source, "capacity", make(largest.fields.replicas, `${what}: ${because}`, fix));
+  if (now > limit) yield at(report, `${now} machines are too many`);
+  else if (most > limit) yield at(warn, `the autoscaler may reach ${most} machines`);
+  else if (now === limit && report === refuse) yield at(warn, `${now} machines leave no room for a rollout`);
+}

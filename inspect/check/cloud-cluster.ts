@@ -1,0 +1,70 @@
+import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
+import type { HetznerClusterSpec, NetworkSpec } from "../../api/v1beta2/index.ts";
+import { attachmentSubnet } from "../../controllers/cluster/lookup.ts";
+import type { Network } from "../../hetzner/wire.ts";
+import { didYouMean } from "../suggest.ts";
+import { checkLocation, type ProjectView } from "./project.ts";
+
+/** Also finds the zone of the cluster's network, if it has one. */
+export async function checkClusterInCloud(
+  view: ProjectView,
+  spec: HetznerClusterSpec,
+): Promise<{ findings: Finding[]; zone: string | undefined }> {
+  const findings: Finding[] = [];
+  const zone = spec.hcloudNetwork?.enabled ? await zoneOf(view, spec.hcloudNetwork, findings) : undefined;
+  for (const [index, name] of (spec.controlPlaneRegions ?? []).entries())
+    findings.push(...checkLocation(view, name, `controlPlaneRegions[${index}]`, zone));
+  for (const [index, key] of (spec.sshKeys?.hcloud ?? []).entries())
+    await view.resolve("ssh_keys", key, `sshKeys.hcloud[${index}]`, findings);
+  for (const role of ["controlPlane", "workers"] as const)
+    for (const [index, ref] of (spec.firewalls?.[role]?.existing ?? []).entries())
+      await view.resolve("firewalls", ref, `firewalls.${role}.existing[${index}]`, findings);
+
+  const balancer = spec.controlPlaneLoadBalancer?.enabled ? spec.controlPlaneLoadBalancer : undefined;
+  if (balancer?.name || balancer?.id)
+    await view.resolve("load_balancers", balancer, "controlPlaneLoadBalancer", findings);
+  else if (balancer) {
+    findings.push(...checkLocation(view, balancer.region ?? "", "controlPlaneLoadBalancer.region", zone));
+    findings.push(...checkBalancerType(view, balancer.type, "controlPlaneLoadBalancer.type"));
+  }
+
+  const { defaults, allowedCertificates = [] } = spec.cloudController?.service ?? {};
+  if (defaults?.type) findings.push(...checkBalancerType(view, defaults.type, "cloudController.service.defaults.type"));
+  if (defaults?.location)
+    findings.push(...checkLocation(view, defaults.location, "cloudController.service.defaults.location", zone));
+  for (const [index, ref] of allowedCertificates.entries())
+    await view.resolve("certificates", ref, `cloudController.service.allowedCertificates[${index}]`, findings);
+  return { findings, zone };
+}
+
+async function zoneOf(view: ProjectView, spec: NetworkSpec, findings: Finding[]): Promise<string | undefined> {
+  const network =
+    spec.existing && (await view.resolve<Network>("networks", spec.existing, "hcloudNetwork.existing", findings));
+  if (!spec.existing || spec.createSubnet) {
+    const zones = new Set(view.locations.map((location) => location.network_zone));
+    if (zones.has(spec.networkZone)) return spec.networkZone;
+    const fix = didYouMean(spec.networkZone, zones, `Use one of ${[...zones].join(", ")}`);
+    findings.push(refuse("hcloudNetwork.networkZone", `Hetzner has no network zone ${quote(spec.networkZone)}`, fix));
+    return undefined;
+  }
+  const subnet = network && attachmentSubnet(network, spec.subnetCidrBlock);
+  if (network && !subnet)
+    findings.push(
+      refuse(
+        "hcloudNetwork.subnetCidrBlock",
+        `the network ${quote(network.name)} has no subnet ${quote(spec.subnetCidrBlock)}`,
+        "Add it, or set createSubnet",
+      ),
+    );
+  return subnet?.network_zone;
+}
+
+function checkBalancerType({ balancerTypes }: ProjectView, name: string, path: string): Finding[] {
+  const type = balancerTypes.find((each) => each.name === name);
+  const names = balancerTypes.filter((each) => !each.deprecation).map((each) => each.name);
+  const fix = `Use one of ${names.join(", ")}`;
+  if (!type) return [refuse(path, `Hetzner has no load balancer type ${quote(name)}`, didYouMean(name, names, fix))];
+  return type.deprecation
+    ? [warn(path, `${name} cannot be ordered after ${type.deprecation.unavailable_after.slice(0, 10)}`, fix)]
+    : [];
+}

@@ -1,0 +1,102 @@
+import { warn } from "../../api/finding.ts";
+import type { ReadOnlyCloud } from "../connect.ts";
+import { judge } from "./admission.ts";
+import { Bundle } from "./bundle.ts";
+import { checkPlan, KNOWN_BALANCERS } from "./capacity.ts";
+import { checkInCloud, type Estimate } from "./cloud.ts";
+import type { Source } from "./files.ts";
+import { readManifests } from "./manifests.ts";
+import { plansOf } from "./plan.ts";
+import { type Manifest, type Problem, problemIn } from "./problem.ts";
+import { viewProject } from "./project.ts";
+import { checkReferences } from "./references.ts";
+import { checkVariables } from "./variables.ts";
+
+export interface CheckOptions {
+  /** Of objects that name none. */
+  namespace: string;
+  cloud?: ReadOnlyCloud | undefined;
+  progress?: (text: string) => void;
+}
+
+export interface CheckReport {
+  files: number;
+  objects: number;
+  /** Of those, the objects of caphz's kinds. Only they are held to a schema. */
+  providerObjects: number;
+  errors: number;
+  warnings: number;
+  findings: Problem[];
+  /** Absent without a token. */
+  estimate?: Estimate;
+}
+
+export async function check(
+  sources: readonly Source[],
+  { namespace, cloud, progress }: CheckOptions,
+): Promise<CheckReport> {
+  const problems: Problem[] = [];
+  const bundle = new Bundle();
+  const counts = { files: sources.length, objects: 0, providerObjects: 0 };
+  for (const source of sources) {
+    progress?.(`Reading ${source.file}`);
+    for (const manifest of await readManifests(source, namespace, problems)) {
+      counts.objects += 1;
+      if (checkObject(manifest, bundle, problems)) counts.providerObjects += 1;
+    }
+  }
+  const [first] = sources;
+  if (first && counts.objects === 0 && problems.length === 0)
+    problems.push({
+      severity: "error",
+      stage: "syntax",
+      file: first.file,
+      message: "holds no objects",
+      fix: "See whether what wrote it failed",
+    });
+
+  // While a document is unreadable or unexpanded, it would look missing to the others.
+  const isWhole = !problems.some(({ severity, stage }) => severity === "error" && stage !== "admission");
+  for (const manifest of isWhole ? bundle.all() : [])
+    for (const finding of checkReferences(manifest, bundle)) problems.push(problemIn(manifest, "references", finding));
+  const plans = isWhole ? plansOf(bundle, problems) : [];
+  if (cloud) progress?.("Asking Hetzner");
+  const view = cloud && isWhole ? await viewProject(cloud) : undefined;
+  for (const plan of plans) problems.push(...checkPlan(plan, view?.balancerTypes ?? KNOWN_BALANCERS));
+  const estimate = view && (await checkInCloud(view, plans, problems));
+
+  const findings = inOrder(problems, sources);
+  const errors = findings.filter(({ severity }) => severity === "error").length;
+  return { ...counts, errors, warnings: findings.length - errors, findings, ...(estimate && { estimate }) };
+}
+
+/** Returns whether the object is one of ours. */
+function checkObject(manifest: Manifest, bundle: Bundle, problems: Problem[]): boolean {
+  const variables = [...checkVariables(manifest)];
+  for (const finding of variables) problems.push(problemIn(manifest, "variables", finding));
+  const verdict = judge(manifest);
+  const unexpanded = new Set(variables.map(({ path }) => path));
+  for (const finding of verdict?.findings ?? [])
+    if (!unexpanded.has(finding.path)) problems.push(problemIn(manifest, "admission", finding));
+  if (verdict?.stored) bundle.stored.set(manifest, verdict.stored);
+
+  const earlier = manifest.name ? bundle.add(manifest) : undefined;
+  if (earlier && verdict) {
+    const message = `is also defined at ${earlier.file}:${earlier.lineOf("metadata.name")}, and this one wins`;
+    problems.push(problemIn(manifest, "references", warn("metadata.name", message, "Rename or remove one")));
+  }
+  return verdict !== undefined;
+}
+
+/** By file and line. A template that several groups use is reported once. */
+function inOrder(problems: readonly Problem[], sources: readonly Source[]): Problem[] {
+  const rank = new Map(sources.map(({ file }, index) => [file, index]));
+  const unique = new Map<string, Problem>();
+  for (const problem of problems) {
+    const key = JSON.stringify([problem.file, problem.line, problem.object, problem.field, problem.message]);
+    if (!unique.has(key)) unique.set(key, problem);
+  }
+  return [...unique.values()].toSorted(
+    (a, b) => (rank.get(a.file) ?? 0) - (rank.get(b.file) ?? 0) || (a.line ?? 0) - (b.line ?? 0),
+  );
+}

@@ -1,0 +1,267 @@
+/** Works out from the objects which clusters would be built, and of which machines. */
+import { findKind } from "../../api/families.ts";
+import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
+import { type JsonObject, listAt, objectAt, valueAt } from "../../api/json.ts";
+import { CONTROL_PLANE_LABEL, GROUP } from "../../api/names.ts";
+import type { HetznerClusterSpec, HetznerMachineSpec } from "../../api/v1beta2/index.ts";
+import { didYouMean } from "../suggest.ts";
+import { judge } from "./admission.ts";
+import type { Bundle } from "./bundle.ts";
+import { isWithin, textAt, walk } from "./fields.ts";
+import { type Manifest, type Problem, problemIn, type Stage } from "./problem.ts";
+import { classOf, patchTemplate, type Use } from "./topology.ts";
+
+const CORE = "cluster.x-k8s.io";
+const AUTOSCALER_MAX = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+
+/** A spec with its defaults, and the way back to where it is written. */
+export interface Part<Spec> {
+  spec: Spec;
+  /** The finding's path is relative to `spec`. */
+  at(stage: Stage, finding: Finding): Problem;
+}
+
+/** Like machines. */
+export interface Group {
+  name: string;
+  isControlPlane: boolean;
+  replicas: number;
+  /** What the autoscaler may make of it. */
+  mostReplicas: number;
+  failureDomains: string[];
+  /** Undefined when its template is not in the files, or is refused. */
+  machine: Part<HetznerMachineSpec> | undefined;
+  /** Where its size and failure domains are written. */
+  source: Manifest;
+  fields: { replicas: string; failureDomain: string };
+}
+
+export interface Plan {
+  name: string;
+  namespace: string;
+  cluster: Manifest | undefined;
+  infrastructure: Part<HetznerClusterSpec> | undefined;
+  /** Something else provides the network and the load balancer. */
+  isManagedElsewhere: boolean;
+  groups: Group[];
+}
+
+/** Objects that no Cluster of the files uses get a plan of their own, so that they are checked too. */
+export function plansOf(bundle: Bundle, problems: Problem[]): Plan[] {
+  const planner = new Planner(bundle, problems);
+  return [
+    ...bundle.ofKind(CORE, "Cluster").flatMap((cluster) => planner.ofCluster(cluster) ?? []),
+    ...planner.ofRest(),
+  ];
+}
+
+class Planner {
+  readonly #bundle: Bundle;
+  readonly #problems: Problem[];
+  readonly #used = new Set<Manifest | undefined>();
+  readonly #workers: Map<string, Manifest[]>;
+
+  constructor(bundle: Bundle, problems: Problem[]) {
+    this.#bundle = bundle;
+    this.#problems = problems;
+    const workers = ["MachineDeployment", "MachineSet", "MachinePool", "Machine"].flatMap((kind) =>
+      bundle.ofKind(CORE, kind),
+    );
+    // What has an owner is a copy out of a running cluster, and is counted through that owner.
+    const roots = workers.filter(
+      ({ object }) =>
+        !listAt(object, ["metadata", "ownerReferences"]).some((owner) => textAt(owner, "kind") !== "Cluster"),
+    );
+    this.#workers = Map.groupBy(
+      roots,
+      ({ object, namespace }) => `${namespace}/${textAt(object, "spec", "clusterName")}`,
+    );
+    for (const clusterClass of bundle.ofKind(CORE, "ClusterClass"))
+      for (const [, value] of walk(clusterClass.object.spec, "")) this.#used.add(bundle.follow(clusterClass, value));
+  }
+
+  ofCluster(cluster: Manifest): Plan | undefined {
+    const spec = objectAt(cluster.object, ["spec"]);
+    const plan = spec.topology
+      ? this.#ofTopology(cluster)
+      : this.#ofRoot(cluster, this.#bundle.follow(cluster, spec.infrastructureRef));
+    const controlPlane = spec.topology ? undefined : this.#bundle.follow(cluster, spec.controlPlaneRef);
+    if (controlPlane) plan.groups.push(...this.#groupOf(controlPlane));
+    const key = `${cluster.namespace}/${cluster.name}`;
+    for (const worker of this.#workers.get(key) ?? []) plan.groups.push(...this.#groupOf(worker));
+    this.#workers.delete(key);
+    return plan.infrastructure || plan.groups.length > 0 ? { ...plan, cluster } : undefined;
+  }
+
+  *ofRest(): Generator<Plan> {
+    for (const workers of this.#workers.values()) {
+      const [first] = workers;
+      if (!first) continue;
+      const plan = this.#ofRoot({ ...first, name: textAt(first.object, "spec", "clusterName") }, undefined);
+      yield { ...plan, groups: workers.flatMap((worker) => this.#groupOf(worker)) };
+    }
+    for (const source of this.#bundle.all()) {
+      if (this.#used.has(source)) continue;
+      if (source.kind === "HetznerCluster") yield this.#ofRoot(source, source);
+      const machine = this.#part<HetznerMachineSpec>(source, "machine");
+      if (machine)
+        yield { ...this.#ofRoot(source, undefined), groups: [{ ...sized(source, "spec", { replicas: 0 }), machine }] };
+    }
+  }
+
+  #ofRoot({ name, namespace }: Manifest, infrastructure: Manifest | undefined): Plan {
+    const isManagedElsewhere =
+      "cluster.x-k8s.io/managed-by" in objectAt(infrastructure?.object, ["metadata", "annotations"]);
+    return {
+      name,
+      namespace,
+      cluster: undefined,
+      infrastructure: this.#part(infrastructure, "cluster"),
+      isManagedElsewhere,
+      groups: [],
+    };
+  }
+
+  /** Control plane providers keep the reference in different places, so it is looked for anywhere. */
+  #groupOf(source: Manifest): Group[] {
+    const { object, group, kind } = source;
+    const template = walk(object.spec, "")
+      .map(([, value]) => value)
+      .find(
+        (value) => ["machine", "pool"].includes(findKind(textAt(value, "kind"))?.family ?? "") && textAt(value, "name"),
+      );
+    if (!template) return [];
+    const machine = this.#part<HetznerMachineSpec>(this.#bundle.follow(source, template), "machine");
+    const isControlPlane =
+      group !== CORE || (kind === "Machine" && CONTROL_PLANE_LABEL in objectAt(object, ["metadata", "labels"]));
+    return [{ ...sized(source, "spec", object.spec, object), isControlPlane, machine }];
+  }
+
+  #part<Spec>(
+    manifest: Manifest | undefined,
+    family: "cluster" | "machine",
+    stored = manifest && this.#bundle.stored.get(manifest),
+  ): Part<Spec> | undefined {
+    const info = findKind(manifest?.kind);
+    const isPool = info?.family === "pool";
+    if (!manifest || !info || (isPool ? "machine" : info.family) !== family) return undefined;
+    this.#used.add(manifest);
+    const path = isPool ? [...info.specPath, "template", "spec"] : info.specPath;
+    const at = (stage: Stage, finding: Finding): Problem =>
+      problemIn(manifest, stage, { ...finding, path: [...path, finding.path].filter(Boolean).join(".") });
+    return stored && { spec: valueAt(stored, path) as Spec, at };
+  }
+
+  #ofTopology(cluster: Manifest): Plan {
+    const plan = this.#ofRoot(cluster, undefined);
+    const { group, kind, namespace, name } = classOf(cluster);
+    const clusterClass = this.#bundle.find(group, kind, namespace, name);
+    if (!clusterClass) return plan;
+    const [spec, topology] = [objectAt(clusterClass.object, ["spec"]), objectAt(cluster.object, ["spec", "topology"])];
+    const templateIn = (holder: unknown): Manifest | undefined => {
+      const template = this.#bundle.follow(clusterClass, valueAt(holder, ["templateRef"]) ?? valueAt(holder, ["ref"]));
+      return template?.group === GROUP ? template : undefined;
+    };
+    const addGroup = (template: Manifest | undefined, use: Use): void => {
+      if (!template) return;
+      const machine = this.#patched<HetznerMachineSpec>(template, "machine", clusterClass, cluster, use);
+      const isControlPlane = use.match === "controlPlane";
+      const groupName = `${cluster.name}-${textAt(use.entry, "name") || "control-plane"}`;
+      plan.groups.push({ ...sized(cluster, use.field, use.entry), name: groupName, isControlPlane, machine });
+    };
+
+    const shared = templateIn(spec.infrastructure);
+    plan.infrastructure =
+      shared &&
+      this.#patched(shared, "cluster", clusterClass, cluster, {
+        match: "infrastructureCluster",
+        field: "spec.topology",
+        entry: {},
+      });
+    addGroup(templateIn(valueAt(spec, ["controlPlane", "machineInfrastructure"])), {
+      match: "controlPlane",
+      field: "spec.topology.controlPlane",
+      entry: topology.controlPlane,
+    });
+    for (const [list, match] of [
+      ["machineDeployments", "machineDeploymentClass"],
+      ["machinePools", "machinePoolClass"],
+    ] as const) {
+      const classes = new Map(listAt(spec, ["workers", list]).map((each) => [textAt(each, "class"), each]));
+      for (const [index, entry] of listAt(topology, ["workers", list]).entries()) {
+        const [className, field] = [textAt(entry, "class"), `spec.topology.workers.${list}[${index}]`];
+        const found = classes.get(className);
+        const fix = didYouMean(className, classes.keys(), "Use a class that the ClusterClass defines");
+        if (!found)
+          this.#problems.push(
+            problemIn(
+              cluster,
+              "references",
+              refuse(`${field}.class`, `${quote(className)} is not in the ClusterClass`, fix),
+            ),
+          );
+        addGroup(templateIn(valueAt(found, ["infrastructure"]) ?? valueAt(found, ["template", "infrastructure"])), {
+          match,
+          className,
+          field,
+          entry,
+        });
+      }
+    }
+    return plan;
+  }
+
+  /** What a patch wrote is reported where the Cluster gives the value. */
+  #patched<Spec>(
+    template: Manifest,
+    family: "cluster" | "machine",
+    clusterClass: Manifest,
+    cluster: Manifest,
+    use: Use,
+  ): Part<Spec> | undefined {
+    if (!this.#bundle.stored.has(template)) return undefined;
+    const patched = patchTemplate(template, clusterClass, cluster, use);
+    if (typeof patched === "string") {
+      const message = `${template.kind}/${template.name} is not checked or priced, as its patch ${quote(patched)} cannot be worked out here`;
+      this.#problems.push(
+        problemIn(
+          cluster,
+          "references",
+          warn(use.field, message, "Check that its variables are set. Only Cluster API can run the rest"),
+        ),
+      );
+      return undefined;
+    }
+    const relocate = (problem: Problem): Problem => {
+      const { severity, stage, field = "", message, fix } = problem;
+      const origin = [...patched.origins].findLast(([path]) => isWithin(field, path))?.[1];
+      return origin ? problemIn(cluster, stage, { severity, path: origin, message, fix }) : problem;
+    };
+    const verdict = judge({ ...template, object: patched.object });
+    for (const finding of verdict?.findings ?? [])
+      this.#problems.push(relocate(problemIn(template, "references", finding)));
+    const part = verdict?.stored && this.#part<Spec>(template, family, verdict.stored);
+    return part && { spec: part.spec, at: (stage, finding) => relocate(part.at(stage, finding)) };
+  }
+}
+
+/** `entry` is what stands at `field`, and `annotated` holds the metadata that the autoscaler reads. */
+function sized(source: Manifest, field: string, entry: unknown, annotated: unknown = entry): Omit<Group, "machine"> {
+  const written = valueAt(entry, ["replicas"]);
+  const autoscaler: JsonObject = objectAt(annotated, ["metadata", "annotations"]);
+  const fewest = Number(autoscaler[AUTOSCALER_MAX.replace("max", "min")] ?? 1) || 0;
+  const replicas = typeof written === "number" ? Math.max(0, Math.floor(written)) : fewest;
+  const [path = "failureDomain", domains] =
+    ["failureDomains", "failureDomain", "template.spec.failureDomain"]
+      .map((each) => [each, valueAt(entry, each.split("."))] as const)
+      .find(([, value]) => value) ?? [];
+  return {
+    name: source.name,
+    isControlPlane: false,
+    replicas,
+    mostReplicas: Math.max(replicas, Number(autoscaler[AUTOSCALER_MAX]) || 0),
+    failureDomains: [domains].flat().filter((domain) => typeof domain === "string"),
+    source,
+    fields: { replicas: `${field}.replicas`, failureDomain: `${field}.${path}` },
+  };
+}

@@ -1,0 +1,97 @@
+import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
+import { objectAt, valueAt } from "../../api/json.ts";
+import { GROUP } from "../../api/names.ts";
+import type { HetznerClusterIdentitySpec, HetznerClusterSpec } from "../../api/v1beta2/index.ts";
+import { didYouMean } from "../suggest.ts";
+import { type Bundle, type Target, targetOf } from "./bundle.ts";
+import { isClusterApiGroup, textAt, walk } from "./fields.ts";
+import type { Manifest } from "./problem.ts";
+import { classOf } from "./topology.ts";
+
+const CORE = "cluster.x-k8s.io";
+
+/** Files with a Cluster or ClusterClass are taken to be complete. Without one, the rest may be applied already. */
+export function* checkReferences(manifest: Manifest, bundle: Bundle): Generator<Finding> {
+  const { object, group, kind, namespace } = manifest;
+  if (!isClusterApiGroup(group)) return;
+  const isComplete = ["Cluster", "ClusterClass"].some((root) => bundle.ofKind(CORE, root).length > 0);
+  const report = isComplete ? refuse : warn;
+  const topology = valueAt(object, ["spec", "topology"]);
+  // The references of a topology's Cluster point at what Cluster API makes.
+  for (const [field, value] of topology ? [] : walk(object.spec, "spec")) {
+    const target = targetOf(manifest, value);
+    if (target.kind && target.name && isClusterApiGroup(target.group))
+      yield* missing(bundle, target, `${field}.name`, report);
+  }
+  const clusterName = textAt(object, "spec", "clusterName");
+  if (clusterName && group === CORE) {
+    const hasClusters = bundle.ofKind(CORE, "Cluster").length > 0;
+    yield* missing(
+      bundle,
+      { group, kind: "Cluster", namespace, name: clusterName },
+      "spec.clusterName",
+      hasClusters ? refuse : warn,
+    );
+  }
+  if (topology && kind === "Cluster") {
+    const { field, ...target } = classOf(manifest);
+    yield* missing(bundle, target, field, warn);
+  }
+  const stored = bundle.stored.get(manifest);
+  if (stored && kind === "HetznerCluster") yield* checkCredentials(manifest, stored.spec as HetznerClusterSpec, bundle);
+}
+
+function* missing(
+  bundle: Bundle,
+  { group, kind, namespace, name }: Target,
+  field: string,
+  report: typeof refuse,
+): Generator<Finding> {
+  if (bundle.find(group, kind, namespace, name)) return;
+  const peers = bundle.ofKind(group, kind);
+  const namesake = peers.find((peer) => peer.name === name);
+  const otherKind = bundle
+    .all()
+    .find((peer) => peer.name === name && peer.group === group && peer.kind !== kind && sameFamily(peer.kind, kind));
+  const names = peers.filter((peer) => peer.namespace === namespace).map((peer) => peer.name);
+  const fix = namesake
+    ? `Put both in one namespace: that one is in ${quote(namesake.namespace)}, not ${quote(namespace)}`
+    : otherKind
+      ? `Did you mean kind ${quote(otherKind.kind)}?`
+      : didYouMean(name, names, "Add it, or name its file too");
+  yield report(field, `no ${kind} named ${quote(name)} is in the files`, fix);
+}
+
+function sameFamily(a: string, b: string): boolean {
+  const stem = (kind: string): string => kind.replace(/^HCloud/, "Hetzner").replace(/Template$/, "");
+  return stem(a) === stem(b);
+}
+
+/** Secrets and identities are usually kept elsewhere, so only those that are in the files are looked at. */
+function* checkCredentials({ namespace }: Manifest, spec: HetznerClusterSpec, bundle: Bundle): Generator<Finding> {
+  const { hetznerSecretRef: ref, identityRef } = spec;
+  const secret = ref && bundle.find("", "Secret", namespace, ref.name);
+  if (ref && secret) {
+    const keys = ["data", "stringData"].flatMap((field) => Object.keys(objectAt(secret.object, [field])));
+    const key = ref.key.hcloudToken;
+    const fix = didYouMean(key, keys, `Use one of its keys: ${keys.join(", ")}`);
+    if (keys.length > 0 && !keys.includes(key))
+      yield refuse(
+        "spec.hetznerSecretRef.key.hcloudToken",
+        `the Secret ${quote(ref.name)} has no key ${quote(key)}`,
+        fix,
+      );
+  }
+  if (!identityRef || bundle.ofKind(GROUP, "HetznerClusterIdentity").length === 0) return;
+  const target = { group: GROUP, kind: "HetznerClusterIdentity", namespace, name: identityRef.name };
+  yield* missing(bundle, target, "spec.identityRef.name", warn);
+  const identity = bundle.find(GROUP, target.kind, namespace, target.name);
+  const stored = identity && bundle.stored.get(identity);
+  const allowed = (stored?.spec as HetznerClusterIdentitySpec | undefined)?.allowedNamespaces;
+  if (stored && !allowed?.selector && !allowed?.list?.includes(namespace))
+    yield refuse(
+      "spec.identityRef.name",
+      `the identity does not allow the namespace ${quote(namespace)}`,
+      "Add it to the identity's allowedNamespaces",
+    );
+}

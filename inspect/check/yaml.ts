@@ -1,0 +1,157 @@
+/** Reads YAML and JSON into the values that kubectl would send, and remembers the line of each. */
+import { Composer, type CST, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, Parser } from "yaml";
+import type { Node, Scalar, YAMLMap } from "yaml";
+import { quote } from "../../api/finding.ts";
+import { isJsonObject, type JsonObject } from "../../api/json.ts";
+import { Unreadable } from "./problem.ts";
+import { resolvePlain } from "./scalars.ts";
+
+export const DEEPEST_NESTING = 100;
+/** What the aliases of one file may add. A value counts as one, and one more for every 100 characters. */
+export const MOST_ALIASED_VALUES = 100_000;
+
+/** A piece of a file that holds one document. */
+export interface Chunk {
+  text: string;
+  firstLine: number;
+}
+
+interface Anchored {
+  value: unknown;
+  size: number;
+  height: number;
+}
+
+/** Reads the documents of one file. */
+export class YamlReader {
+  readonly repeatedKeys: { key: string; line: number }[] = [];
+  readonly #lines = new WeakMap<object, Map<string, number>>();
+  #anchors = new Map<string, Anchored | undefined>();
+  #lineAt: (offset: number) => number = () => 1;
+  #aliased = 0;
+  #size = 0;
+  #deepest = 0;
+
+  /** The line of a key or list item, in a value that this reader returned. */
+  lineOf(parent: object, key: string): number | undefined {
+    return this.#lines.get(parent)?.get(key);
+  }
+
+  read({ text, firstLine }: Chunk): { value: unknown; line: number } {
+    const counter = new LineCounter();
+    counter.addNewLine(0);
+    this.#lineAt = (offset) => counter.linePos(offset).line + firstLine - 1;
+    this.#anchors = new Map();
+    const composer = new Composer({ schema: "failsafe", uniqueKeys: false, strict: false });
+    const [document, next] = composer.compose(this.#tokens(text, counter), true, text.length);
+    const [error] = document?.errors ?? [];
+    if (error) {
+      const fix = error.code === "TAB_AS_INDENT" ? "Indent with spaces" : "Check the indentation, brackets and quotes";
+      // The parser's message may go on to quote the input, which may be a Secret.
+      const reason = error.message.split(": ")[0]?.slice(0, 120);
+      throw new Unreadable(`is not valid YAML: ${reason}`, fix, this.#lineAt(error.pos[0]));
+    }
+    if (next?.contents && !(isScalar(next.contents) && !next.contents.value)) {
+      const line = this.#lineAt(next.range[0]);
+      throw new Unreadable("kubectl would ignore everything from here to the next ---", "Put --- before it", line);
+    }
+    return { value: this.#convert(document?.contents, 0), line: this.#line(document?.contents) };
+  }
+
+  /** Stops at the first level too many, before any recursion has seen it. */
+  *#tokens(text: string, counter: LineCounter): Generator<CST.Token> {
+    const parser = new Parser(counter.addNewLine);
+    for (const lexeme of new Lexer().lex(text)) {
+      yield* parser.next(lexeme);
+      if (parser.stack.length > DEEPEST_NESTING + 2) throw tooDeep(this.#lineAt(parser.offset));
+    }
+    yield* parser.end();
+  }
+
+  #line(node: unknown): number {
+    return this.#lineAt((node as Node | null)?.range?.[0] ?? 0);
+  }
+
+  #convert(node: unknown, depth: number): unknown {
+    if (isAlias(node)) return this.#expand(node.source, depth, this.#line(node));
+    if (!isScalar(node) && !isMap(node) && !isSeq(node)) return null;
+    const before = { size: this.#size, deepest: this.#deepest };
+    if (node.anchor) this.#anchors.set(node.anchor, undefined);
+    this.#deepest = depth;
+    this.#size += 1;
+    let value: unknown;
+    if (isScalar(node)) value = this.#scalar(node);
+    else if (isMap(node)) value = this.#map(node, depth);
+    else {
+      const items = node.items.map((item) => this.#convert(item, depth + 1));
+      this.#lines.set(items, new Map(node.items.map((item, index) => [String(index), this.#line(item)])));
+      value = items;
+    }
+    if (node.anchor)
+      this.#anchors.set(node.anchor, { value, size: this.#size - before.size, height: this.#deepest - depth });
+    this.#deepest = Math.max(this.#deepest, before.deepest);
+    return value;
+  }
+
+  /** The value is shared, not copied, so a bomb is measured without being set off. */
+  #expand(name: string, depth: number, line: number): unknown {
+    const anchored = this.#anchors.get(name);
+    if (!anchored) {
+      const fix = "Define the anchor earlier in the same document, and not around its alias";
+      throw new Unreadable(`the alias ${quote(name)} has no finished anchor`, fix, line);
+    }
+    this.#size += anchored.size;
+    this.#aliased += anchored.size;
+    this.#deepest = Math.max(this.#deepest, depth + anchored.height);
+    if (this.#deepest > DEEPEST_NESTING) throw tooDeep(line);
+    if (this.#aliased <= MOST_ALIASED_VALUES) return anchored.value;
+    throw new Unreadable(`its aliases expand to more than ${MOST_ALIASED_VALUES} values`, "Nest fewer aliases", line);
+  }
+
+  #scalar(node: Scalar): unknown {
+    const text = node.source ?? "";
+    this.#size += Math.floor(text.length / 100);
+    if (node.tag === "tag:yaml.org,2002:binary") return Buffer.from(text, "base64").toString();
+    const resolves = node.tag ? /^tag:yaml.org,2002:(int|float|bool|null)$/.test(node.tag) : node.type === "PLAIN";
+    const value = resolves ? resolvePlain(text) : text;
+    if (!Number.isNaN(value)) return value;
+    throw new Unreadable(`${text} is a number that JSON cannot hold`, "Put it in quotes", this.#line(node));
+  }
+
+  /** A later key wins, and in kubectl so does a later `<<`. */
+  #map(node: YAMLMap, depth: number): JsonObject {
+    const entries = new Map<string, unknown>();
+    const lines = new Map<string, number>();
+    const written = new Set<string>();
+    for (const pair of node.items) {
+      const line = this.#line(pair.key);
+      const [key, value] = [this.#convert(pair.key, depth + 1), this.#convert(pair.value, depth + 1)];
+      if (typeof key === "object") {
+        const fix = "If this is a template, check what it renders";
+        throw new Unreadable("a key is empty, a list or a map, as in {{ }}", fix, line);
+      }
+      if (key === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN") {
+        for (const source of [value].flat().toReversed()) {
+          if (!isJsonObject(source)) throw new Unreadable("<< merges something other than a map", "Correct it", line);
+          for (const [name, merged] of Object.entries(source)) {
+            entries.set(name, merged);
+            lines.set(name, this.lineOf(source, name) ?? line);
+          }
+        }
+        continue;
+      }
+      const name = `${key as string | number | boolean}`;
+      if (written.has(name)) this.repeatedKeys.push({ key: name, line });
+      written.add(name);
+      entries.set(name, value);
+      lines.set(name, line);
+    }
+    const object = Object.fromEntries(entries);
+    this.#lines.set(object, lines);
+    return object;
+  }
+}
+
+function tooDeep(line: number): Unreadable {
+  return new Unreadable(`is nested more than ${DEEPEST_NESTING} levels deep`, "Flatten it", line);
+}

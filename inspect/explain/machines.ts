@@ -1,0 +1,109 @@
+import type { HetznerMachine } from "../../api/v1beta2/index.ts";
+import { isMachineKind, type Machine } from "../../controllers/shared/kinds.ts";
+import { isControlPlane, isDeleting } from "../../controllers/shared/state.ts";
+import { getCondition } from "../../runtime/index.ts";
+import { type Blocker, blockerOf, describeCommand, failing, nameOf, ownBlocker } from "./blocker.ts";
+import type { ClusterObjects } from "./objects.ts";
+
+/** These mostly follow from another machine's trouble, or pass by themselves. */
+const SECONDARY = new Set(["ServerStarting", "WaitingForBootstrapData", "WaitingForCluster", "WaitingForCredentials"]);
+
+/** Causes before their effects, control planes before workers, and the oldest first. */
+export function machineBlockers(objects: ClusterObjects): Blocker[] {
+  const isUp = objects.cluster.status?.initialization?.controlPlaneInitialized === true;
+  const found = objects.machines.flatMap(({ machine, infra }) => {
+    const blocker = machineBlocker(objects, machine, infra);
+    if (!blocker) return [];
+    const [secondary, worker] = [Number(SECONDARY.has(blocker.reason)), Number(!isControlPlane(machine))];
+    return {
+      blocker,
+      order: `${isUp ? secondary : worker}${isUp ? worker : secondary}${machine.metadata.creationTimestamp}`,
+    };
+  });
+  return found.toSorted((a, b) => a.order.localeCompare(b.order)).map(({ blocker }) => blocker);
+}
+
+function machineBlocker(
+  objects: ClusterObjects,
+  machine: Machine,
+  infra: HetznerMachine | undefined,
+): Blocker | undefined {
+  const { infrastructureRef: ref, bootstrap } = machine.spec;
+  if (isDeleting(machine) && !isDeleting(infra)) {
+    const deleting = getCondition(machine.status?.conditions, "Deleting");
+    return (
+      deleting && blockerOf(machine, deleting, `Wait for Cluster API to drain it, or run: ${describeCommand(machine)}`)
+    );
+  }
+  if (!isMachineKind(ref.kind)) return undefined;
+  if (!infra) {
+    const message = `Its ${ref.kind} ${ref.name} does not exist.`;
+    return {
+      object: nameOf(machine),
+      reason: "InfrastructureMissing",
+      message,
+      next: "Create it, or delete the Machine to have it replaced.",
+    };
+  }
+  const own = ownBlocker(infra);
+  if (own?.reason === "WaitingForBootstrapData" && bootstrap?.configRef) {
+    const config = {
+      kind: bootstrap.configRef.kind,
+      metadata: { ...machine.metadata, name: bootstrap.configRef.name },
+    };
+    const detail = failing(machine, "BootstrapConfigReady")?.message;
+    return {
+      ...own,
+      message: [own.message, detail].filter(Boolean).join(" "),
+      next: `Run: ${describeCommand(config)}`,
+    };
+  }
+  if (own) return own;
+  if (!machine.status?.nodeRef) return neverJoined(objects, machine, infra);
+  const unhealthy = failing(machine, "NodeReady") ?? failing(machine, "NodeHealthy");
+  if (!unhealthy) return undefined;
+  const next = /cni|network ?plugin/i.test(unhealthy.message)
+    ? "Install a CNI in the workload cluster."
+    : `In the workload cluster, run: kubectl describe node ${machine.status.nodeRef.name}`;
+  return { ...blockerOf(machine, unhealthy, next), publicIP: addressOf(infra, "ExternalIP") };
+}
+
+function addressOf({ status }: HetznerMachine, type: string): string | undefined {
+  const addresses = (status?.addresses ?? []).filter((each) => each.type === type).map(({ address }) => address);
+  // It goes into a command that people paste.
+  return (
+    addresses.find((address) => /^[\d.]+$/.test(address)) ?? addresses.find((address) => /^[\da-f:]+$/.test(address))
+  );
+}
+
+function neverJoined({ cluster, hetznerCluster }: ClusterObjects, machine: Machine, infra: HetznerMachine): Blocker {
+  const [publicIP, privateIP] = [addressOf(infra, "ExternalIP"), addressOf(infra, "InternalIP")];
+  const where = publicIP ? ` at ${publicIP}` : privateIP ? ` at ${privateIP}, with no public address` : "";
+  const { host, port } = hetznerCluster?.spec.controlPlaneEndpoint ?? {};
+  const isUp = cluster.status?.initialization?.controlPlaneInitialized === true;
+  const hasKey =
+    infra.status?.sshKeys?.length || infra.spec.sshKeys?.length || hetznerCluster?.spec.sshKeys?.hcloud?.length;
+  const address = publicIP ?? privateIP;
+  const log = "tail -n 50 /var/log/cloud-init-output.log";
+  const steps = [
+    "A first boot takes a few minutes. After that, read its log.",
+    hasKey && address
+      ? `With cloud-init, run: ssh root@${address} ${log}`
+      : "It has no SSH key, so open its console at Hetzner.",
+    !publicIP && "Without a public address, it needs a NAT gateway to fetch packages and images.",
+    host &&
+      failing(cluster, "RemoteConnectionProbe") &&
+      `The management cluster cannot reach the API server at ${host}:${port}.`,
+    (isUp || !failing(cluster, "RemoteConnectionProbe")) &&
+      !hetznerCluster?.spec.cloudController?.node?.enabled &&
+      "If the Node does exist, it lacks its provider ID: set spec.cloudController.node.enabled, or install a cloud controller manager.",
+  ];
+  return {
+    object: nameOf(machine),
+    reason: "NodeNotJoined",
+    message: `Server ${infra.status?.serverID ?? infra.spec.providerID} runs${where}, but no Node has joined for it.`,
+    next: steps.filter(Boolean).join("\n"),
+    since: getCondition(infra.status?.conditions, "Ready")?.lastTransitionTime,
+    publicIP,
+  };
+}

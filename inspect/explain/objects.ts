@@ -1,0 +1,44 @@
+import { CLUSTER_NAME_LABEL } from "../../api/names.ts";
+import type { HetznerCluster, HetznerMachine, HetznerMachinePool } from "../../api/v1beta2/index.ts";
+import * as kinds from "../../controllers/shared/kinds.ts";
+import { isNotFound, type KubeClient, type KubeObject, type Resource } from "../../runtime/index.ts";
+import { didYouMean } from "../suggest.ts";
+
+/** What the management cluster holds about one Cluster. */
+export interface ClusterObjects {
+  cluster: kinds.Cluster;
+  hetznerCluster: HetznerCluster | undefined;
+  machines: { machine: kinds.Machine; infra: HetznerMachine | undefined }[];
+  pools: HetznerMachinePool[];
+}
+
+export async function readClusterObjects(kube: KubeClient, namespace: string, name: string): Promise<ClusterObjects> {
+  const cluster = await kube.get(kinds.clusters, { namespace, name });
+  if (!cluster) {
+    const names = (await kube.list(kinds.clusters, { namespace, metadataOnly: true }).catch(() => [])).map(
+      ({ metadata }) => metadata.name,
+    );
+    throw new Error(
+      `The namespace ${namespace} has no Cluster ${JSON.stringify(name)}. ${didYouMean(name, names, "Name its namespace with -n.")}`,
+    );
+  }
+  const ref = cluster.spec?.infrastructureRef;
+  const list = <T extends KubeObject>(resource: Resource<T>, labelSelector?: string): Promise<T[]> =>
+    kube
+      .list(resource, { namespace, labelSelector })
+      .catch((error: unknown) => (isNotFound(error) ? [] : Promise.reject(error)));
+  // Cluster API labels an infrastructure machine only once it has seen it, so those are found by reference.
+  const [hetznerCluster, machines, pools, ...infra] = await Promise.all([
+    ref?.kind === kinds.hetznerClusters.kind
+      ? kube.get(kinds.hetznerClusters, { namespace, name: ref.name })
+      : undefined,
+    list(kinds.machines),
+    list(kinds.hetznerMachinePools, `${CLUSTER_NAME_LABEL}=${cluster.metadata.name}`),
+    ...kinds.MACHINE_KINDS.map((kind) => list(kinds.infraMachines(kind))),
+  ]);
+  const byRef = new Map(infra.flat().map((each) => [`${each.kind}/${each.metadata.name}`, each]));
+  const own = machines.filter(({ spec }) => spec.clusterName === name);
+  const infraOf = ({ spec: { infrastructureRef } }: kinds.Machine): HetznerMachine | undefined =>
+    byRef.get(`${infrastructureRef.kind}/${infrastructureRef.name}`);
+  return { cluster, hetznerCluster, pools, machines: own.map((machine) => ({ machine, infra: infraOf(machine) })) };
+}

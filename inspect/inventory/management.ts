@@ -1,0 +1,63 @@
+import type { HetznerCluster } from "../../api/v1beta2/index.ts";
+import type { Claimant } from "../../controllers/shared/access.ts";
+import { type Credentials, credentialsIn, secretSourceOf } from "../../controllers/shared/credentials.ts";
+import * as kinds from "../../controllers/shared/kinds.ts";
+import type { Result } from "../../controllers/shared/reasons.ts";
+import { errorMessage, hasStatus, isNotFound, type KubeClient, keyOf, secrets } from "../../runtime/index.ts";
+import type { ReadOnlyKube } from "../connect.ts";
+
+/** The objects that can own something at Hetzner. */
+export interface Owners {
+  objects: Claimant[];
+  /** Set when only this namespace may be read. */
+  onlyNamespace: string | undefined;
+}
+
+/** A project may hold clusters of any namespace, so all are read where that is allowed. */
+export async function readOwners({ kube, namespace }: ReadOnlyKube): Promise<Owners> {
+  const read = async (onlyNamespace?: string): Promise<Owners> => {
+    const clusters = await kube.list(kinds.hetznerClusters, { namespace: onlyNamespace });
+    const machines = await Promise.all(
+      kinds.MACHINE_KINDS.map((kind) => kube.list(kinds.infraMachines(kind), { namespace: onlyNamespace })),
+    );
+    return { objects: [...clusters, ...machines.flat()], onlyNamespace };
+  };
+  try {
+    return await read();
+  } catch (error) {
+    if (hasStatus(error, 403) && namespace) return read(namespace);
+    const problem = isNotFound(error) ? "caphz is not installed in this cluster" : errorMessage(error);
+    throw new Error(`${problem}. Name the management cluster with --context, or pass --cloud-only.`, { cause: error });
+  }
+}
+
+/** Each distinct token, with a cluster that uses it. */
+export async function tokensOf(
+  { kube, namespace }: ReadOnlyKube,
+  { objects }: Owners,
+  warnings: string[],
+): Promise<Map<string, string>> {
+  const tokens = new Map<string, string>();
+  for (const object of objects) {
+    if (object.kind !== kinds.hetznerClusters.kind || (namespace && object.metadata.namespace !== namespace)) continue;
+    const holder = `${object.kind} ${keyOf(object)}`;
+    try {
+      const found = await credentialsOf(kube, object as HetznerCluster);
+      if (found.state === "ready") tokens.set(found.status.token, holder);
+      else warnings.push(`${holder}: ${found.message}`);
+    } catch (error) {
+      warnings.push(`${holder}: ${errorMessage(error)}. Set HCLOUD_TOKEN instead.`);
+    }
+  }
+  return tokens;
+}
+
+async function credentialsOf(kube: KubeClient, cluster: HetznerCluster): Promise<Result<Credentials>> {
+  const { identityRef } = cluster.spec;
+  const identity = identityRef && (await kube.get(kinds.identities, identityRef));
+  const namespace = identityRef && (await kube.get(kinds.namespaces, { name: cluster.metadata.namespace ?? "" }));
+  const source = secretSourceOf(cluster, identity, namespace);
+  return source.state === "ready"
+    ? credentialsIn(await kube.get(secrets, source.status.secret), source.status)
+    : source;
+}

@@ -1,0 +1,219 @@
+// The commands as people run them: through real kubectl, as its plugin.
+import { execFile } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { expect } from "vitest";
+import { clusters, machines } from "../../controllers/shared/kinds.ts";
+import { LABEL, ownerLabels } from "../../hetzner/ownership.ts";
+import { explain, readClusterObjects } from "../../inspect/index.ts";
+import { sampleCluster } from "../support/check.ts";
+import { allReady, eventually, setToken, test as base } from "../support/scenario/index.ts";
+import { aLoadBalancer, aServer } from "../support/simulator-session.ts";
+
+const root = join(import.meta.dirname, "../..");
+const { bin } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+
+const test = base.extend({
+  /** Runs `kubectl caphz`, with the plugin linked as npm links it. */
+  caphz: async ({ simulator, managerKubeconfig }, use) => {
+    const folder = mkdtempSync(join(tmpdir(), "caphz-plugin-"));
+    symlinkSync(join(root, bin["kubectl-caphz"]), join(folder, "kubectl-caphz"));
+    await use((args, { token = "", input = "" } = {}) => {
+      const PATH = folder + delimiter + process.env.PATH;
+      const env = {
+        ...process.env,
+        PATH,
+        KUBECONFIG: managerKubeconfig,
+        HCLOUD_ENDPOINT: simulator.url,
+        HCLOUD_TOKEN: token,
+      };
+      return new Promise((resolve) => {
+        const done = (error, stdout, stderr) => resolve({ code: error?.code ?? 0, stdout, stderr });
+        execFile("kubectl", ["caphz", ...args], { env }, done).stdin.end(input);
+      });
+    });
+    rmSync(folder, { recursive: true });
+  },
+});
+
+test("check reads standard input, prints the price, and tells findings from failure", async ({ caphz, project }) => {
+  project.addSSHKey("laptop");
+  const [priced, wrong, unauthorized, usage] = await Promise.all([
+    caphz(["check", "-"], { token: project.token, input: sampleCluster }),
+    caphz(["check", "--offline", "-"], { token: "unused", input: sampleCluster.replace("region:", "regoin:") }),
+    caphz(["check", "-"], { token: "a-wrong-token", input: sampleCluster }),
+    caphz(["check", "-o", "xml", "-"]),
+  ]);
+
+  expect(priced).toEqual({ code: 0, stderr: "", stdout: expect.stringContaining("Total: 46.94 EUR a month") });
+  expect(wrong).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^<stdin>:18: error: HetznerCluster\/prod: .*regoin.*\n +Did you mean "region"\?$/m),
+  });
+  expect(unauthorized).toEqual({
+    code: 2,
+    stdout: "",
+    stderr: expect.stringMatching(/^error: .*unauthorized[^\n]*\n$/),
+  });
+  expect(usage).toMatchObject({ code: 2, stdout: "" });
+});
+
+test("inventory tells owned, orphaned, unknown, kept and foreign resources apart, and prices them", async ({
+  caphz,
+  manager,
+  aCluster,
+  project,
+  namespace,
+}) => {
+  const cluster = await (await aCluster()).provisioned();
+  await allReady(await cluster.addMachines("worker", 1));
+  await manager.stop();
+  const { clusterID } = (await cluster.get()).spec;
+  const labels = (id, name, owner) => ownerLabels({ id, namespace, name }, { kind: "HetznerMachine", name: owner });
+  const create = (path, body) => project.asUser("POST", path, body);
+  create("/volumes", { name: "pvc-1", size: 10, server: project.servers[0].id });
+  create("/servers", aServer("leaked", { labels: labels(clusterID, "prod", "gone") }));
+  create(
+    "/servers",
+    aServer("elsewhere", {
+      labels: labels("b".repeat(20), "staging", "worker-0"),
+      server_type: "ccx13",
+      location: "sin",
+    }),
+  );
+  create("/volumes", { name: "data", size: 25, location: "fsn1", labels: { [LABEL.clusterID]: "c".repeat(20) } });
+  const { load_balancer: kept } = create(
+    "/load_balancers",
+    aLoadBalancer("old-api", { labels: labels("c".repeat(20), "old", "old") }),
+  );
+  create(`/load_balancers/${kept.id}/actions/change_protection`, { delete: true });
+  create("/servers", aServer("mail"));
+  const writes = project.writes().length;
+
+  const [json, text, alone, none] = await Promise.all([
+    caphz(["inventory", "-n", namespace, "-o", "json"]),
+    caphz(["inventory"], { token: project.token }),
+    caphz(["inventory", "--cloud-only", "--kubeconfig", "/absent"], { token: project.token }),
+    caphz(["inventory", "-n", "kube-public"]),
+  ]);
+  const report = JSON.parse(json.stdout);
+  const brief = ({ resources }) => resources.map(({ kind, status }) => `${kind} ${status}`).toSorted();
+  const withAddresses = (status) => ["primary_ip", "primary_ip", "server"].map((kind) => `${kind} ${status}`);
+
+  expect(report.clusters.map((each) => [each.name, each.clusterID, each.status, brief(each)])).toEqual([
+    ["old", "c".repeat(20), "deleted", ["load_balancer kept", "volume kept"]],
+    [
+      "prod",
+      clusterID,
+      "known",
+      [
+        "load_balancer owned",
+        "network owned",
+        "volume used",
+        ...withAddresses("owned"),
+        ...withAddresses("orphan"),
+      ].toSorted(),
+    ],
+    ["staging", "b".repeat(20), "unknown", withAddresses("unknown")],
+  ]);
+  expect(brief(report.foreign)).toEqual(withAddresses("foreign"));
+
+  const monthly = (type, at) => Number(type.prices.find(({ location }) => location === at.name).price_monthly.net);
+  const bill = [
+    ...project.servers.map((server) => monthly(server.server_type, server.location) + 0.5),
+    ...project.loadBalancers.map((each) => monthly(each.load_balancer_type, each.location)),
+    35 * 0.0572,
+  ];
+  expect(report.monthlyCost).toBe(bill.reduce((sum, price) => sum + price).toFixed(2));
+  expect(report.clusters[1].monthlyCost).toBe("17.04");
+  expect(text.stdout).toMatch(/^server +\d+ +leaked +cx23 +fsn1 +running +HetznerMachine\/gone +ORPHAN +3\.99$/m);
+  expect(alone.stdout).toContain(`Cluster ${namespace}/prod, cluster ID ${clusterID}`);
+  expect([json.code, text.code, alone.code, none.code]).toEqual([1, 1, 0, 2]);
+  expect(none.stderr).toContain("Use -n or -A, or set HCLOUD_TOKEN");
+  expect([project.writes().length, JSON.stringify([json, text]).includes(project.token)]).toEqual([writes, false]);
+});
+
+test("explain names the first thing that blocks, from no manager to a Node that never joins", async ({
+  caphz,
+  startManager,
+  aCluster,
+  kube,
+  project,
+  simulator,
+  namespace,
+}) => {
+  const first = async () => explain(await readClusterObjects(kube, namespace, "prod")).blockers[0];
+  const blocks = (expected) => eventually(async () => expect(await first()).toMatchObject(expected));
+  const report = (resource, name, status) =>
+    kube.mergePatch(resource, { namespace, name }, { status }, { subresource: "status" });
+  const condition = (type, status, message = "") => ({
+    type,
+    status,
+    reason: "Test",
+    message,
+    lastTransitionTime: "2026-01-01T00:00:00Z",
+  });
+  const nothingHosted = {
+    skipCreatingHetznerSecretInWorkloadCluster: true,
+    cloudController: { csrApproval: { enabled: false } },
+  };
+  const cluster = await aCluster({ spec: nothingHosted });
+  await setToken(kube, namespace, "revoked");
+  await blocks({ object: "HetznerCluster/prod", reason: "NotReconciled" });
+
+  await startManager();
+  await blocks({ object: "HetznerCluster/prod", reason: "TokenInvalid", next: expect.stringContaining("valid token") });
+
+  await setToken(kube, namespace, project.token);
+  await cluster.provisioned();
+  simulator.catalogue.sellOut("cx23");
+  const worker = await cluster.addMachine("a-worker");
+  await cluster.addMachine("control", { controlPlane: true, spec: { type: "cpx22", sshKeys: [{ name: "laptop" }] } });
+  await worker.reaches("WaitingForCapacity");
+  await blocks({
+    object: "HetznerMachine/control",
+    reason: "SSHKeyNotFound",
+    message: expect.stringContaining("laptop"),
+  });
+
+  project.addSSHKey("laptop");
+  await blocks({ object: "Machine/control", reason: "NodeNotJoined" });
+  const { ip } = project.servers[0].public_net.ipv4;
+  const [stuck, misspelt] = await Promise.all([
+    caphz(["explain", "-n", namespace, "prod"]),
+    caphz(["explain", "-n", namespace, "prd"]),
+  ]);
+  expect(stuck).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(
+      `Public IP: +${ip}\n[^]*ssh root@${ip} [^]*WaitingForCapacity +HetznerMachine/a-worker`,
+    ),
+  });
+  expect(misspelt).toMatchObject({ code: 2, stderr: expect.stringContaining('Did you mean "prod"?') });
+
+  await report(machines, "control", {
+    nodeRef: { name: "control" },
+    conditions: [condition("NodeReady", "False", "cni plugin not initialized")],
+  });
+  await blocks({ object: "Machine/control", next: expect.stringContaining("Install a CNI") });
+  await report(machines, "control", { conditions: [condition("NodeReady", "True")] });
+  await blocks({
+    object: "HetznerMachine/a-worker",
+    reason: "WaitingForCapacity",
+    next: expect.stringContaining("fallbackTypes"),
+  });
+
+  await worker.remove();
+  await report(clusters, "prod", { conditions: [condition("Available", "False", "etcd has no quorum")] });
+  await blocks({ object: "Cluster/prod", message: "etcd has no quorum" });
+  await report(clusters, "prod", { conditions: [condition("Available", "True")] });
+  const ready = await caphz(["explain", "--namespace", namespace, "prod", "-o", "json"]);
+  expect([ready.code, JSON.parse(ready.stdout)]).toEqual([
+    0,
+    { cluster: `${namespace}/prod`, ready: true, blockers: [] },
+  ]);
+
+  await cluster.pause();
+  await blocks({ object: "Cluster/prod", reason: "Paused" });
+});
