@@ -1,0 +1,103 @@
+import { leaseName } from "../../cmd/manager-start.ts";
+import type { Clock } from "../../runtime/index.ts";
+import { leases } from "../../runtime/leader-election.ts";
+import type { Simulator } from "../../simulator/index.ts";
+import { type InProcessManager, startInProcessManager } from "../support/in-process-manager.ts";
+import { writeKubeconfig } from "../support/kubeconfig.ts";
+import { type ApiProxy, type Interference, startApiProxy } from "./api-proxy.ts";
+import type { Stage } from "./stage.ts";
+
+export interface ManagersOptions {
+  stage: Stage;
+  namespace: string;
+  clock: Clock;
+  simulator: Simulator;
+  fail(problem: unknown): void;
+}
+
+interface Replica {
+  manager: InProcessManager;
+  proxy: ApiProxy;
+}
+
+const FLAGS = [
+  "--leader-elect-lease-duration=7s",
+  "--leader-elect-renew-deadline=5s",
+  "--leader-elect-retry-period=1s",
+  "--orphan-collector=enabled",
+  // A resync would hide a wake-up that was missed.
+  "--sync-period=240h",
+];
+
+/** Does for a seed's manager what a Deployment would: when the last replica has ended, another starts. */
+export class Managers {
+  /** Every replica that was ever started. */
+  readonly all: InProcessManager[] = [];
+  readonly #options: ManagersOptions;
+  readonly #running = new Set<Replica>();
+  #changes = Promise.resolve();
+  #stopped = false;
+
+  constructor(options: ManagersOptions) {
+    this.#options = options;
+  }
+
+  /** Starts a replica if none runs. The Lease of a dead one is deleted, which saves waiting for it to lapse. */
+  ensure(): Promise<void> {
+    const { stage, namespace } = this.#options;
+    return this.#inTurn(async () => {
+      if (this.#running.size > 0 || this.#stopped) return;
+      const lease = { namespace: stage.identity.namespace, name: leaseName({ namespace, watchFilter: undefined }) };
+      await stage.whileUp(() => stage.kube.delete(leases, lease));
+      await this.#start();
+    });
+  }
+
+  /** No write leaves after this returns. */
+  kill(): void {
+    for (const { manager } of this.#running) void manager.kill();
+  }
+
+  /** Cuts the leader off from its Lease alone, and starts a rival. The leader must stop writing by itself. */
+  loseLease(): Promise<void> {
+    return this.#inTurn(async () => {
+      this.interfere({ how: "refuse", plural: "leases" });
+      if (!this.#stopped) await this.#start();
+    });
+  }
+
+  /** Hits the replicas that run now, until the returned function is called. */
+  interfere(interference: Interference): () => void {
+    const ends = [...this.#running].map(({ proxy }) => proxy.interfere(interference));
+    return () => ends.forEach((end) => end());
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await this.#changes;
+    await Promise.all(this.all.map((manager) => manager.kill()));
+  }
+
+  #inTurn(change: () => Promise<void>): Promise<void> {
+    return (this.#changes = this.#changes.then(change).catch((error: unknown) => this.#options.fail(error)));
+  }
+
+  async #start(): Promise<void> {
+    const { stage, namespace, clock, simulator } = this.#options;
+    const proxy = await startApiProxy(stage.identity.credentials);
+    const flags = [...FLAGS, `--namespace=${namespace}`, `--leader-elect-namespace=${stage.identity.namespace}`];
+    const kubeconfig = writeKubeconfig(proxy.credentials);
+    const replica = { proxy, manager: await startInProcessManager({ kubeconfig, clock, simulator, flags }) };
+    this.all.push(replica.manager);
+    this.#running.add(replica);
+    void replica.manager.done
+      .catch((error: unknown) => {
+        if (!String(error).includes("Lost the Lease")) this.#options.fail(`The manager crashed: ${String(error)}`);
+      })
+      .then(() => {
+        proxy.stop();
+        this.#running.delete(replica);
+        return this.ensure();
+      });
+  }
+}
