@@ -55,11 +55,15 @@ export async function providerIdentity(api: ApiAccess, label: string): Promise<P
   if (!deployment) throw new Error(`No Deployment has the label cluster.x-k8s.io/provider=${label}`);
   const { namespace = "" } = deployment.metadata;
   const { serviceAccountName, containers } = deployment.spec.template.spec;
+  const credentials = { url: api.url, ca: api.ca, token: await tokenOf(api, namespace, serviceAccountName) };
+  return { namespace, args: containers[0]?.args ?? [], credentials };
+}
+
+export async function tokenOf(api: ApiAccess, namespace: string, serviceAccountName: string): Promise<string> {
   const reply = (await api.kube.request({
     method: "POST",
     path: `/api/v1/namespaces/${namespace}/serviceaccounts/${serviceAccountName}/token`,
     body: { apiVersion: "authentication.k8s.io/v1", kind: "TokenRequest", spec: { expirationSeconds: 30 * 86_400 } },
   })) as { status: { token: string } };
-  const credentials = { url: api.url, ca: api.ca, token: reply.status.token };
-  return { namespace, args: containers[0]?.args ?? [], credentials };
+  return reply.status.token;
 }
