@@ -14,6 +14,7 @@ import { annotation, clusterKeyOf, clusterNameOf, isDeleting, STATE } from "../s
 import { handBack } from "../workload/service/release.ts";
 import { returnLoadBalancer } from "./borrowed-load-balancer.ts";
 import { openCluster } from "./open.ts";
+import { removeRoutes } from "./pod-routes.ts";
 import type { ClusterScope } from "./scope.ts";
 import {
   deleteFirewall,
@@ -130,6 +131,7 @@ async function removeCached(scope: ClusterScope): Promise<Result> {
   });
   await each(project.volumes.owned({ [LABEL.clusterID]: scope.identity.id }), (volume) => removeVolume(scope, volume));
   await each(project.networks.owned(labels), (network) => deleteNetwork(scope, network));
+  if (setbacks.length === 0) await each([scope], removeRoutes);
   for (const setback of setbacks) pass.requeueAfter(setback.retryAfterMs);
   return setbacks.find((setback) => setback.state === "stalled") ?? setbacks[0] ?? ready();
 }

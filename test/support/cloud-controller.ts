@@ -28,7 +28,6 @@ export interface NodeFields {
   ready?: boolean;
   /** Without the taint of a kubelet that waits for its cloud provider. */
   initialized?: boolean;
-  labels?: Record<string, string>;
 }
 
 const events: Resource<Event> = { group: "", version: "v1", plural: "events", kind: "Event", namespaced: true };
@@ -84,11 +83,11 @@ export function routesOf(project: Project): string[] {
 
 /** What a kubelet does at its first start. */
 export function registerNode({ kube }: ApiAccess, name: string, fields: NodeFields = {}): Promise<Node> {
-  const { providerID, podCIDR, nodeIP, ready = true, initialized, labels } = fields;
+  const { providerID, podCIDR, nodeIP, ready = true, initialized } = fields;
   const taints = initialized ? [] : [{ key: UNINITIALIZED_TAINT, value: "true", effect: "NoSchedule" }];
   const spec = { providerID, podCIDR, podCIDRs: podCIDR ? [podCIDR] : undefined, taints };
   return kube.create(nodes, {
-    metadata: { name, labels, annotations: nodeIP ? { [PROVIDED_NODE_IP]: nodeIP } : {} },
+    metadata: { name, annotations: nodeIP ? { [PROVIDED_NODE_IP]: nodeIP } : {} },
     spec,
     status: { conditions: [{ type: "Ready", status: ready ? "True" : "Unknown" }] },
   });

@@ -6,6 +6,7 @@ import { parseRange, parseRanges, within } from "../ip-range.ts";
 
 interface Member {
   id: number;
+  status: string;
   private_net: { network: number; ip: string; alias_ips?: string[] }[];
 }
 
@@ -25,7 +26,7 @@ export function inPodRange(destination: string, podCIDRs: readonly string[]): bo
  */
 export async function liveGateways(project: Project, networkID: number, caller: Caller): Promise<Set<string>> {
   // The inventory holds neither strangers' servers nor alias addresses.
-  const slim = ({ id, private_net }: Member): Member => ({ id, private_net });
+  const slim = ({ id, status, private_net }: Member): Member => ({ id, status, private_net });
   const members = await project.client.list<Member>("/servers", { sort: "id:asc" }, caller, slim);
   // A deletion between two pages can hide a live server.
   const listed = new Set(members.map(({ id }) => id));
@@ -33,7 +34,7 @@ export async function liveGateways(project: Project, networkID: number, caller: 
     const reply = await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller));
     if (reply) members.push(reply.server as Member);
   }
-  const attachments = members.flatMap((member) => member.private_net).filter(({ network }) => network === networkID);
+  const attachments = members.flatMap((member) => (member.status === "deleting" ? [] : member.private_net)).filter(({ network }) => network === networkID);
   return new Set(attachments.flatMap(({ ip, alias_ips = [] }) => [ip, ...alias_ips]));
 }
 
