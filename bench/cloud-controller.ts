@@ -45,8 +45,10 @@ try {
   }
   const env = { HCLOUD_TOKEN: project.token, HCLOUD_NETWORK: network.name };
   const settings = { kubeconfig, simulator, env, flags: ["--cluster-cidr=10.244.0.0/16"] };
-  const start = (): ReturnType<typeof startInProcessCloudController> => cleanup.own(startInProcessCloudController(settings));
-  const settled = (check: () => Promise<boolean>): Promise<void> => eventually(check).then(() => clock.sleep(SETTLE_MS));
+  const start = (): ReturnType<typeof startInProcessCloudController> =>
+    cleanup.own(startInProcessCloudController(settings));
+  const settled = (check: () => Promise<boolean>): Promise<void> =>
+    eventually(check).then(() => clock.sleep(SETTLE_MS));
 
   const first = start();
   const startUp = await during(() =>
@@ -65,7 +67,8 @@ try {
     await settled(async () => Boolean((await api.kube.get(services, metadata))?.status?.loadBalancer?.ingress?.length));
   });
   const [balancer] = project.loadBalancers;
-  if (balancer?.services.length !== 2 || balancer.targets.length !== 10) throw new Error("The load balancer is incomplete");
+  if (balancer?.services.length !== 2 || balancer.targets.length !== 10)
+    throw new Error("The load balancer is incomplete");
   report("Requests for a new Service with 2 ports on 10 Nodes", service.length, 5, service);
 
   await (await first).stop();
@@ -73,9 +76,16 @@ try {
   report("Writes after a restart", restart.filter(({ method }) => method !== "GET").length, 0, restart);
 
   const ready = await during(() => clock.sleep(WINDOW_MS));
-  const notReady = await during(() => Promise.all([clock.sleep(WINDOW_MS), ...NODES.map((name) => setReady(api, name, false))]));
+  const notReady = await during(() =>
+    Promise.all([clock.sleep(WINDOW_MS), ...NODES.map((name) => setReady(api, name, false))]),
+  );
   const added = Math.round((notReady.length - ready.length) / NODES.length) || 0;
-  report(`Requests added per Node that is not Ready (in 6 minutes ${notReady.length}, against ${ready.length} with all Ready)`, added, 0, notReady);
+  report(
+    `Requests added per Node that is not Ready (in 6 minutes ${notReady.length}, against ${ready.length} with all Ready)`,
+    added,
+    0,
+    notReady,
+  );
 } finally {
   await cleanup.run();
 }

@@ -52,7 +52,12 @@ const initialized = (name: string) =>
 const hasEvent = (name: string, pattern: RegExp) =>
   eventually(async () => expect(await eventsAbout(api, name)).toMatch(pattern));
 
-test("serves a cluster's Nodes without a token inside it, and takes its routes along though its API is down", async ({ aCluster, project, manager, cleanup }) => {
+test("serves a cluster's Nodes without a token inside it, and takes its routes along though its API is down", async ({
+  aCluster,
+  project,
+  manager,
+  cleanup,
+}) => {
   const network = addNetwork(project);
   const stranger = addServer(project, "worker-0", { networks: [network.id] });
   const natRoute = { destination: "0.0.0.0/0", gateway: stranger.private_net[0]?.ip };
@@ -69,7 +74,8 @@ test("serves a cluster's Nodes without a token inside it, and takes its routes a
   // The first server has a suffix, as the stranger holds its name. Its Node goes by the machine's.
   expect(serverOf(project, "worker-0").name).not.toBe("worker-0");
   for (const { metadata } of machines) await registerNode(api, metadata.name);
-  for (const { metadata, spec } of machines) expect((await initialized(metadata.name)).spec.providerID).toBe(spec.providerID);
+  for (const { metadata, spec } of machines)
+    expect((await initialized(metadata.name)).spec.providerID).toBe(spec.providerID);
   expect((await nodeNamed(api, "worker-1"))?.metadata.labels?.["topology.kubernetes.io/zone"]).toBe("fsn1");
   await eventually(() => expect(routesOf(project)).toHaveLength(4));
   await cluster.reaches("Ready", CONDITION);
@@ -91,7 +97,15 @@ test("serves a cluster's Nodes without a token inside it, and takes its routes a
   expect(manager.logs()).not.toContain(api.token);
 });
 
-test("nothing that a Node or a kubelet claims reaches a server that is not the cluster's", async ({ aCluster, kube, namespace, simulator, project, manager: _manager, elapse }) => {
+test("nothing that a Node or a kubelet claims reaches a server that is not the cluster's", async ({
+  aCluster,
+  kube,
+  namespace,
+  simulator,
+  project,
+  manager: _manager,
+  elapse,
+}) => {
   const account = simulator.robot.addAccount();
   const [allowed, unlisted] = ["allowed", "unlisted"].map((server_name) => account.addServer({ server_name }));
   const robot = { "hetzner-robot-user": base64(account.user), "hetzner-robot-password": base64(account.password) };
@@ -121,7 +135,9 @@ test("nothing that a Node or a kubelet claims reaches a server that is not the c
 
   expect((await initialized("allowed")).spec.providerID).toBe(`hrobot://${allowed!.server_number}`);
   await hasEvent("mine", /FailedToCreateRoute: .* outside the cluster's Pod range/);
-  await eventually(async () => expect([await decisionOn(api, "good"), await decisionOn(api, "greedy")]).toEqual(["Approved", "Denied"]));
+  await eventually(async () =>
+    expect([await decisionOn(api, "good"), await decisionOn(api, "greedy")]).toEqual(["Approved", "Denied"]),
+  );
   await elapse(2 * 60_000);
   for (const name of Object.keys(claims)) {
     await hasEvent(name, /InstanceLookupFailed/);
@@ -133,11 +149,22 @@ test("nothing that a Node or a kubelet claims reaches a server that is not the c
   expect(project.requests.filter(({ path }) => path === `/servers/${manual.id}`)).toHaveLength(1);
 });
 
-test("F8, F10, F11: no outage or wrong token deletes a Node, and the workload copy follows only a good token", async ({ aCluster, kube, namespace, simulator, project, manager, elapse }) => {
+test("F8, F10, F11: no outage or wrong token deletes a Node, and the workload copy follows only a good token", async ({
+  aCluster,
+  kube,
+  namespace,
+  simulator,
+  project,
+  manager,
+  elapse,
+}) => {
   const hetznerSecretRef = { name: "hetzner", key: { hcloudToken: "hcloud" } };
   const rotate = (token: string) => setToken(kube, namespace, token, "hetzner");
   await rotate(project.token);
-  await api.kube.create(secrets, { metadata: { namespace: "kube-system", name: "hcloud" }, data: { extra: base64("kept") } });
+  await api.kube.create(secrets, {
+    metadata: { namespace: "kube-system", name: "hcloud" },
+    data: { extra: base64("kept") },
+  });
   const cluster = await aCluster({ spec: { hetznerSecretRef, cloudController: { nodeLifecycle: on } } });
   await Promise.all([cluster.provisioned(), setKubeconfig(cluster)]);
   const { spec } = await (await cluster.addMachine("worker")).ready();
@@ -152,7 +179,9 @@ test("F8, F10, F11: no outage or wrong token deletes a Node, and the workload co
     "apiserver-port": String(port),
   };
   const usual = { ...copy, token: project.token, "robot-user": "", "robot-password": "", extra: "kept" };
-  await eventually(async () => expect([await dataOf(api.kube, "hetzner"), await dataOf(api.kube, "hcloud")]).toEqual([copy, usual]));
+  await eventually(async () =>
+    expect([await dataOf(api.kube, "hetzner"), await dataOf(api.kube, "hcloud")]).toEqual([copy, usual]),
+  );
 
   const outage = project.faults.fail("*", { times: Infinity });
   await elapse(10 * 60_000);
@@ -172,7 +201,11 @@ test("F8, F10, F11: no outage or wrong token deletes a Node, and the workload co
   expect(manager.logs()).not.toContain(next);
 });
 
-test("refuses a kubeconfig with a command, follows a new one, and rests while paused or turned off", async ({ aCluster, startManager, elapse }) => {
+test("refuses a kubeconfig with a command, follows a new one, and rests while paused or turned off", async ({
+  aCluster,
+  startManager,
+  elapse,
+}) => {
   const manager = await startManager({ flags: ["--disable-csr-approval"] });
   const cluster = await aCluster(hosted({ node: on, route: on }));
   await cluster.provisioned();
@@ -201,12 +234,19 @@ test("refuses a kubeconfig with a command, follows a new one, and rests while pa
   expect(manager.logs()).not.toContain('"level":"error"');
 });
 
-test("a flooded cluster spends only its share, and a bloated one is not cached", async ({ aCluster, project, clock, manager: _manager }) => {
+test("a flooded cluster spends only its share, and a bloated one is not cached", async ({
+  aCluster,
+  project,
+  clock,
+  manager: _manager,
+}) => {
   const cluster = await aCluster(hosted({ nodeLifecycle: on }));
   await cluster.provisioned();
   for (let batch = 0; batch < 18; batch++) {
     const ids = Array.from({ length: 25 }, (_, index) => 900_000_000 + batch * 25 + index);
-    await Promise.all(ids.map((id) => registerNode(api, `ghost-${id}`, { providerID: `hcloud://${id}`, ready: false })));
+    await Promise.all(
+      ids.map((id) => registerNode(api, `ghost-${id}`, { providerID: `hcloud://${id}`, ready: false })),
+    );
   }
   const startedMs = clock.now();
   await setKubeconfig(cluster);

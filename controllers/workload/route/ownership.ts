@@ -34,7 +34,9 @@ export async function liveGateways(project: Project, networkID: number, caller: 
     const reply = await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller));
     if (reply) members.push(reply.server as Member);
   }
-  const attachments = members.flatMap((member) => (member.status === "deleting" ? [] : member.private_net)).filter(({ network }) => network === networkID);
+  const attachments = members
+    .flatMap((member) => (member.status === "deleting" ? [] : member.private_net))
+    .filter(({ network }) => network === networkID);
   return new Set(attachments.flatMap(({ ip, alias_ips = [] }) => [ip, ...alias_ips]));
 }
 
