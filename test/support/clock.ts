@@ -25,7 +25,7 @@ export function fastClock(speed: number): FastClock {
       timers.delete(timer);
     };
     const arm = (): void => {
-      timer = setTimeout(fire, Math.min(Math.ceil((dueAt - now()) / speed), 2 ** 31 - 1));
+      timer = setTimeout(fire, Math.min(Math.max(0, Math.ceil((dueAt - now()) / speed)), 2 ** 31 - 1));
       timers.add(timer);
     };
     const fire = (): void => {
