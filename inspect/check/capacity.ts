@@ -40,19 +40,19 @@ function* checkRanges(plan: Plan): Generator<Problem> {
   const subnet =
     network && (!network.existing || network.createSubnet) ? parseCidr(network.subnetCidrBlock) : undefined;
   const whole = network && !network.existing ? parseCidr(network.cidrBlock) : undefined;
-  const blocks = (of: string): unknown[] => listAt(cluster.object, ["spec", "clusterNetwork", of, "cidrBlocks"]);
+  const blocks = (part: string): unknown[] => listAt(cluster.object, ["spec", "clusterNetwork", part, "cidrBlocks"]);
   const parse = (block: unknown): Cidr | undefined => (typeof block === "string" ? parseCidr(block) : undefined);
   const pods = blocks("pods").map(parse);
-  for (const of of ["pods", "services"]) {
-    for (const [index, block] of blocks(of).entries()) {
-      const [range, field] = [parse(block), `spec.clusterNetwork.${of}.cidrBlocks[${index}]`];
+  for (const part of ["pods", "services"]) {
+    for (const [index, block] of blocks(part).entries()) {
+      const [range, field] = [parse(block), `spec.clusterNetwork.${part}.cidrBlocks[${index}]`];
       const collides = (what: string, other: Cidr | undefined, report: typeof refuse): Finding | undefined =>
         overlap(range, other)
           ? report(field, `${quote(block)} overlaps ${what} ${other?.network}`, "Choose ranges that do not overlap")
           : undefined;
       const finding = range
         ? (collides("the servers' subnet", subnet, refuse) ??
-          (of === "services"
+          (part === "services"
             ? (collides(
                 "the Pod range",
                 pods.find((each) => overlap(each, range)),
