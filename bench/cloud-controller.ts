@@ -16,7 +16,7 @@ const SETTLE_MS = 10_000;
 const WINDOW_MS = 6 * 60_000;
 
 const cleanup = new Cleanup();
-const clock = fastClock(10);
+const clock = fastClock(20);
 cleanup.add(() => clock.stop());
 const simulator = await startSimulator({ clock, actionMs: 1000 });
 cleanup.add(() => simulator.close());
@@ -75,16 +75,15 @@ try {
   const restart = await during(() => start().then(() => clock.sleep(3 * SETTLE_MS)));
   report("Writes after a restart", restart.filter(({ method }) => method !== "GET").length, 0, restart);
 
-  const ready = await during(() => clock.sleep(WINDOW_MS));
-  const notReady = await during(() =>
-    Promise.all([clock.sleep(WINDOW_MS), ...NODES.map((name) => setReady(api, name, false))]),
-  );
-  const added = Math.round((notReady.length - ready.length) / NODES.length) || 0;
-  report(
-    `Requests added per Node that is not Ready (in 6 minutes ${notReady.length}, against ${ready.length} with all Ready)`,
-    added,
-    0,
-    notReady,
+  const watch = async (notReady: string[]): Promise<LoggedRequest[]> => {
+    for (const name of notReady) await setReady(api, name, false);
+    return during(() => clock.sleep(WINDOW_MS));
+  };
+  const [idle, one, all] = [await watch([]), await watch(NODES.slice(0, 1)), await watch(NODES)];
+  const added = Math.max(0, Math.round((all.length - one.length) / (NODES.length - 1)));
+  report("Requests added per further Node that is not Ready", added, 0, []);
+  console.log(
+    `  in 6 minutes: ${idle.length} with all Ready, ${one.length} with one not Ready, ${all.length} with ten`,
   );
 } finally {
   await cleanup.run();

@@ -23,6 +23,7 @@ import type {
 } from "./wire.ts";
 
 const PATROL_INTERVAL_MS = 40_000;
+const UNWATCHED_INTERVAL_MS = 5 * 60_000;
 const DRIFT_INTERVAL_MS = 3 * 60_000;
 
 export type Health = "ok" | "throttled" | Trouble;
@@ -37,6 +38,8 @@ export type ProjectEvent =
 export interface ProjectOptions extends ClientOptions {
   /** The key of a label that the inventory's servers have. Without it, it holds all of the project's. */
   serverSelector?: string | undefined;
+  /** While this says no, the servers are checked every few minutes only. Without it they are always watched. */
+  watchServers?: (() => boolean) | undefined;
 }
 
 /** Stands for a token wherever one must be recognised later. The token cannot be recovered from it. */
@@ -62,6 +65,8 @@ export class Project {
   readonly volumes: Collection<Volume>;
   readonly #listeners = new Set<(event: ProjectEvent) => void>();
   readonly #closed = new AbortController();
+  readonly #options: ProjectOptions;
+  #serversCheckedAtMs: number;
   #patrolFailed = false;
   #lastHealth: Health = "ok";
 
@@ -71,6 +76,8 @@ export class Project {
     setMaxListeners(0, signal);
     this.fingerprint = tokenFingerprint(options.token);
     this.openedAtMs = clock.now();
+    this.#options = options;
+    this.#serversCheckedAtMs = this.openedAtMs;
     const client = new CloudClient({
       ...options,
       onRequest: (report) => {
@@ -123,8 +130,12 @@ export class Project {
   /** Keeps fresh what has been asked for before. Primary IPs and volumes can be many, and are listed on demand only. */
   async #patrol(): Promise<void> {
     const caller: Caller = { priority: "background", lane: "inventory", signal: this.#closed.signal, patient: true };
+    const { clock, watchServers } = this.#options;
     try {
-      await this.servers.patrol(caller);
+      if (watchServers?.() !== false || clock.now() - this.#serversCheckedAtMs >= UNWATCHED_INTERVAL_MS) {
+        await this.servers.patrol(caller);
+        this.#serversCheckedAtMs = clock.now();
+      }
       for (const kind of [this.loadBalancers, this.networks, this.firewalls, this.placementGroups, this.certificates]) {
         if (kind.listedAtMs !== undefined) await kind.load(caller, DRIFT_INTERVAL_MS);
       }

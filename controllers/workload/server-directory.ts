@@ -1,15 +1,19 @@
 import { robotNumberIn, serverIDIn } from "../../hetzner/addresses.ts";
 import type { Caller } from "../../hetzner/budget.ts";
+import { PAGE_SIZE } from "../../hetzner/client.ts";
 import { unless } from "../../hetzner/errors.ts";
 import { carries, LABEL, labelValue } from "../../hetzner/ownership.ts";
 import type { Project } from "../../hetzner/project.ts";
 import type { RobotAccount } from "../../hetzner/robot.ts";
 import type { Labels, RobotServer, Server } from "../../hetzner/wire.ts";
-import type { NodeServers, ServerLookup } from "./context.ts";
+import { backoffDelayMs, type Clock, RecentMap } from "../../runtime/index.ts";
+import type { NodeServer, NodeServers, ServerLookup } from "./context.ts";
 import type { Node } from "./nodes.ts";
 
-const CLOUD_MISS_MAX_AGE_MS = 10_000;
-const ROBOT_MISS_MAX_AGE_MS = 60_000;
+/** No server is deleted and another booted under its name within this time. */
+const CLOUD_FRESH_MS = 10_000;
+const MISS_BACKOFF = { baseMs: CLOUD_FRESH_MS, maxMs: 10 * 60_000 };
+const ROBOT_FRESH_MS = 60_000;
 const ROBOT_MAX_AGE_MS = 5 * 60_000;
 
 /** The servers that the Nodes of a hosted cluster may be. */
@@ -19,6 +23,7 @@ export interface ServerFence {
 }
 
 export interface DirectoryOptions {
+  clock: Clock;
   project: Project;
   /** Without one, a Node may be any server of the project or the Robot account. */
   fence?: ServerFence | undefined;
@@ -32,6 +37,7 @@ export class ServerDirectory implements NodeServers {
   readonly #options: DirectoryOptions;
   /** With credentials for the wrong project or account, every server looks gone. These have shown a Node's server. */
   readonly #proven: Record<"cloud" | "robot", boolean>;
+  readonly #misses = new RecentMap<number | string, { count: number; untilMs: number }>(5000);
 
   constructor(options: DirectoryOptions) {
     this.#options = options;
@@ -59,7 +65,7 @@ export class ServerDirectory implements NodeServers {
       if (cached) return [];
       throw error;
     });
-    if (!cached && dedicated.length === 0 && !fence) await project.servers.load(caller, CLOUD_MISS_MAX_AGE_MS);
+    if (!cached && dedicated.length === 0 && !fence) await this.#lookFor(name, caller);
     const server = this.#cloudNamed(name);
     const [found, another] = [...(server ? [{ kind: "cloud", server } as const] : []), ...dedicated];
     if (another)
@@ -67,7 +73,18 @@ export class ServerDirectory implements NodeServers {
     return found ?? missing(`${fence ? "The cluster" : "The project"} has no server named ${name}.`);
   }
 
-  async isOff(found: Extract<ServerLookup, { server: unknown }>): Promise<boolean> {
+  /** As `find`, for a provider ID that can never be corrected: a name in the cache may have passed to another server. */
+  async findAfresh(node: Node, caller: Caller): Promise<ServerLookup> {
+    const { project, clock, fence, robot } = this.#options;
+    const found = await this.find(node, caller);
+    const stale = clock.now() - (project.servers.listedAtMs ?? 0) > CLOUD_FRESH_MS;
+    if (found.kind === "robot") await robot?.account?.servers(ROBOT_FRESH_MS);
+    else if (found.kind === "cloud" && stale && !fence) await project.servers.read(found.server.id, caller);
+    else return found;
+    return this.find(node, caller);
+  }
+
+  async isOff(found: NodeServer): Promise<boolean> {
     if (found.kind === "cloud") return found.server.status === "off";
     return (await this.#options.robot?.account?.isOff(found.server.server_number)) ?? false;
   }
@@ -91,11 +108,25 @@ export class ServerDirectory implements NodeServers {
     return number !== undefined && robot?.account !== undefined && !(await robot.account.read(number));
   }
 
+  /** While the project fits one page, a list answers for every Node at once. Beyond that, asking for one server is cheaper. */
+  async #lookFor(idOrName: number | string, caller: Caller): Promise<void> {
+    const { project, clock } = this.#options;
+    if (project.servers.size < PAGE_SIZE) return project.servers.load(caller, CLOUD_FRESH_MS);
+    const { count = 0, untilMs = 0 } = this.#misses.get(idOrName) ?? {};
+    if (clock.now() < untilMs) return;
+    const isID = typeof idOrName === "number";
+    const found = isID
+      ? await project.servers.read(idOrName, caller)
+      : (await project.servers.search({ name: idOrName }, caller))[0];
+    const next = { count: count + 1, untilMs: clock.now() + backoffDelayMs(MISS_BACKOFF, count + 1) };
+    this.#misses.set(idOrName, found ? { count: 0, untilMs: 0 } : next);
+  }
+
   async #cloudByID(id: number, caller: Caller): Promise<ServerLookup> {
     const { project, fence } = this.#options;
     await project.servers.load(caller);
     // The servers of a hosted cluster enter the inventory as they are created, so a miss is not worth a request.
-    if (!project.servers.get(id) && !fence) await project.servers.load(caller, CLOUD_MISS_MAX_AGE_MS);
+    if (!project.servers.get(id) && !fence) await this.#lookFor(id, caller);
     const server = project.servers.get(id);
     if (!server) return missing(`${fence ? "The cluster" : "The project"} has no server ${id}.`);
     if (fence && !carries(server, fence.labels)) return refused(`The cluster has no server ${id}.`);
@@ -128,7 +159,7 @@ export class ServerDirectory implements NodeServers {
     const { fence, robot: { account, maxAgeMs = ROBOT_MAX_AGE_MS } = {} } = this.#options;
     if (!account) return [];
     const cached = await account.servers(maxAgeMs);
-    const servers = expected && !cached.some(matches) ? await account.servers(ROBOT_MISS_MAX_AGE_MS) : cached;
+    const servers = expected && !cached.some(matches) ? await account.servers(ROBOT_FRESH_MS) : cached;
     return servers.filter(matches).flatMap((server) => {
       const allowed = fence?.robotServers.find(({ number }) => number === server.server_number);
       return fence && !allowed ? [] : { kind: "robot", server, privateIP: allowed?.privateIP };

@@ -104,6 +104,24 @@ describe("node", () => {
     );
   });
 
+  test.for([0, 60])(
+    "a name that has passed to a new server gives the new ID, beside %i other servers",
+    async (others, { project, start, clock }) => {
+      for (let index = 0; index < others; index++) addServer(project, `other-${index}`);
+      const old = addServer(project, "worker");
+      await start();
+      await eventually(() => project.requests.length > 0);
+      await clock.sleep(20_000);
+      project.asUser("DELETE", `/servers/${old.id}`);
+      const replacement = addServer(project, "worker");
+      await clock.sleep(20_000);
+
+      await registerNode(api, "worker");
+
+      expect((await initialized("worker")).spec.providerID).toBe(`hcloud://${replacement.id}`);
+    },
+  );
+
   test("serves dedicated servers from their first start to their cancellation", async ({ simulator, start }) => {
     const account = simulator.robot.addAccount();
     const named = account.addServer({ server_name: "metal", product: "Server Auction™" });

@@ -185,7 +185,12 @@ export class ServiceCluster {
       cluster: this.identity,
       labels,
       caller: (priority, running) => ({ priority, lane: this.namespace, signal: running }),
-      servers: new ServerDirectory({ project, fence: hosted && { labels, robotServers }, robot: robot && { account } }),
+      servers: new ServerDirectory({
+        clock,
+        project,
+        fence: hosted && { labels, robotServers },
+        robot: robot && { account },
+      }),
       networkID: this.network?.id,
       defaultLocation: hosted && "nbg1",
     };

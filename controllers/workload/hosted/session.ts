@@ -177,6 +177,7 @@ export class Session {
       labels,
       caller: (priority, signal) => ({ priority, lane, signal, allowance }),
       servers: new ServerDirectory({
+        clock: manager.clock,
         project,
         fence: { labels, robotServers },
         robot: robotServers.length > 0 ? { account: robot } : undefined,

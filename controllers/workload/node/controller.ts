@@ -3,7 +3,7 @@ import { privateIP, providerIDOf } from "../../../hetzner/addresses.ts";
 import type { Caller } from "../../../hetzner/budget.ts";
 import { HetznerError } from "../../../hetzner/errors.ts";
 import { LABEL } from "../../../hetzner/ownership.ts";
-import type { NodeServer, ServerLookup, WorkloadContext } from "../context.ts";
+import type { NodeContext, NodeServer, ServerLookup } from "../context.ts";
 import { patchNode, type Result, runPerNode } from "../node-queue.ts";
 import { hasTaint, type Node, type NodeAddress, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../nodes.ts";
 import { type AddressFamily, addressesOf, preferProvided } from "./addresses.ts";
@@ -18,11 +18,7 @@ export interface NodeSettings {
 }
 
 /** Initialises new Nodes, and keeps the addresses of the others up to date. */
-export function runNodeController(
-  context: WorkloadContext,
-  settings: NodeSettings,
-  signal: AbortSignal,
-): Promise<void> {
+export function runNodeController(context: NodeContext, settings: NodeSettings, signal: AbortSignal): Promise<void> {
   const inputs = (node: Node): unknown[] => [
     isNew(node) && node.status.addresses,
     node.spec.providerID,
@@ -42,7 +38,7 @@ export function runNodeController(
 }
 
 interface Scope {
-  context: WorkloadContext;
+  context: NodeContext;
   settings: NodeSettings;
   node: Node;
   signal: AbortSignal;
@@ -87,7 +83,7 @@ async function refresh(scope: Scope): Promise<Result> {
 /** Undefined while the cache still shows the server as it was before it joined the network. */
 async function lookUp({ context, node }: Scope, caller: Caller): Promise<ServerLookup | undefined> {
   const { servers, project, networkID, events } = context;
-  const found = await servers.find(node, caller).catch((error: unknown) => {
+  const found = await servers.findAfresh(node, caller).catch((error: unknown) => {
     const lasting = error instanceof HetznerError && error.code !== "budget_exhausted" && !caller.signal.aborted;
     if (lasting) events.warning(node, "InstanceLookupFailed", error.message);
     throw error;

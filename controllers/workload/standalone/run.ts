@@ -7,7 +7,7 @@ import { Robot, type RobotCredentials } from "../../../hetzner/robot.ts";
 import { backoffDelayMs, Informer, KubeError, type KubeObject, sleep } from "../../../runtime/index.ts";
 import type { ManagerContext } from "../../manager-context.ts";
 import type { CacheOptions, NodeContext } from "../context.ts";
-import { nodeCache } from "../nodes.ts";
+import { isReady, nodeCache } from "../nodes.ts";
 import { controllersIn, type Plan, runPlan } from "../plan.ts";
 import { ServerDirectory } from "../server-directory.ts";
 import { clusterIDOf } from "./cluster-id.ts";
@@ -47,21 +47,22 @@ export async function runStandalone(process: Process, settings: StandaloneSettin
   while (!stop.aborted) {
     const over = new AbortController();
     const signal = AbortSignal.any([stop, over.signal]);
+    let context: NodeContext | undefined;
     const project = new Project({
       token: credentials.token,
       endpoint: settings.hcloudEndpoint,
       clock,
       userAgent,
       beforeWrite,
+      // A server that stops or goes shows in its Node first.
+      watchServers: () => context?.nodes.list().some((node) => !isReady(node)) ?? false,
     });
     signal.addEventListener("abort", () => project.close());
     const account = credentials.robot && robot.account(credentials.robot);
-    const servers = new ServerDirectory({ project, robot: settings.robot && { ...settings.robot, account } });
+    const servers = new ServerDirectory({ clock, project, robot: settings.robot && { ...settings.robot, account } });
     const rotation = nextCredentials(process, settings, credentials, signal).finally(() => over.abort());
     try {
-      const context = await patiently(process, signal, () =>
-        contextOf(process, settings, { project, servers }, signal),
-      );
+      context = await patiently(process, signal, () => contextOf(process, settings, { project, servers }, signal));
       logger.info({ controllers: controllersIn(settings.plan), clusterID: context.cluster.id }, "Starting controllers");
       await runPlan(context, settings.plan, signal);
     } catch (error) {
