@@ -6,6 +6,7 @@ import { clusterController } from "./cluster/index.ts";
 import { machineController } from "./machine/index.ts";
 import type { ManagerContext } from "./manager-context.ts";
 import { countRequests, monitoring } from "./monitoring/index.ts";
+import { orphanCollector } from "./orphans/index.ts";
 import { poolControllers } from "./pool/controller.ts";
 import { remediationControllers } from "./remediation/controller.ts";
 import { Caches } from "./shared/caches.ts";
@@ -24,6 +25,7 @@ function controllersOf(context: Context): Runnable[] {
     ...poolControllers(context),
     ...remediationControllers(context),
     ...capacityControllers(context),
+    ...orphanCollector(context),
     supervisor,
   ];
 }

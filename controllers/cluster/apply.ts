@@ -2,6 +2,7 @@ import { ignoredClusterFields } from "../../api/ignored-fields.ts";
 import { BLOCK_MOVE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { ready, waiting } from "../../runtime/index.ts";
+import { reportStrays } from "../orphans/conflict.ts";
 import { reportIgnoredFields } from "../shared/ignored-fields.ts";
 import type { Pass } from "../shared/pass.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
@@ -26,6 +27,8 @@ export async function applyCluster(pass: Pass<HetznerCluster>): Promise<Result> 
   const opened = await openCluster(pass);
   if (opened.state !== "ready") return opened;
   const scope = opened.status;
+  // A stale copy would put its old rules on servers that are not its own.
+  const mayBeCopy = reportStrays(scope);
 
   const network = await pass.step("NetworkReady", () => reconcileNetwork(scope));
   const outcomes = [
@@ -33,7 +36,7 @@ export async function applyCluster(pass: Pass<HetznerCluster>): Promise<Result> 
     await pass.step("ControlPlaneEndpointReady", async () =>
       network.state === "ready" ? reconcileEndpoint(scope, network.status) : network,
     ),
-    await pass.step("FirewallsReady", () => reconcileFirewalls(scope)),
+    mayBeCopy ? ready() : await pass.step("FirewallsReady", () => reconcileFirewalls(scope)),
     await pass.step("PlacementGroupsReady", () => reconcilePlacementGroups(scope)),
   ];
   const setbacks = outcomes.filter((outcome): outcome is Setback => outcome.state !== "ready");

@@ -2,6 +2,7 @@ import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
 import type { Resource } from "../../hetzner/wire.ts";
 import { Controller, keyOf, type KubeObject } from "../../runtime/index.ts";
+import { isStray, watchDepartures } from "../orphans/strays.ts";
 import { BY } from "../shared/caches.ts";
 import { differs, isNews } from "../shared/changes.ts";
 import type { Context } from "../shared/context.ts";
@@ -18,6 +19,7 @@ const AFTER_WORKERS_MS = 10_000;
 
 export function clusterController(context: Context, supervisor: Supervisor): Controller {
   const informer = context.caches.hetznerClusters;
+  const hasDeparted = watchDepartures(context.caches);
   const reconciler: Reconciler<HetznerCluster> = {
     resource: hetznerClusters,
     informer,
@@ -33,7 +35,7 @@ export function clusterController(context: Context, supervisor: Supervisor): Con
       // Nothing may create a load balancer behind the teardown's back.
       await supervisor.stop(keyOf(pass.object));
       pass.removeCondition("CloudControllerReady");
-      const outcome = await pass.attempt(() => removeCluster(pass));
+      const outcome = await pass.attempt(() => removeCluster(pass, hasDeparted));
       reportHealth(pass);
       return outcome;
     },
@@ -94,5 +96,6 @@ function watchHetzner({ caches, projects }: Context, controller: Controller): vo
       for (const key of projects.holdersOf(project)) controller.enqueue(key);
     } else if (!["worker", "service-load-balancer"].includes(event.resource.labels[LABEL.role] ?? ""))
       wakeOwner(event.resource);
+    else if (event.kind === "server" && isStray(caches, event.resource)) wakeOwner(event.resource);
   });
 }

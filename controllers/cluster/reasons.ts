@@ -55,7 +55,8 @@ export const CLUSTER_REASONS = {
     fix: "Delete the Cluster rather than the HetznerCluster, and see the machines' conditions.",
   },
   ServersRemain: {
-    meaning: "The HetznerCluster alone was deleted, and servers without a machine still carry the cluster's ID.",
-    fix: "Delete the Cluster, which removes them, or delete them in Hetzner.",
+    meaning:
+      "The deletion waits, because servers without a machine carry the cluster's ID. Either the HetznerCluster alone was deleted, or the servers may be another management cluster's.",
+    fix: "Delete them in Hetzner. Or delete the Cluster, and set the annotation if the message gives one.",
   },
 } as const;

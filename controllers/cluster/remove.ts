@@ -5,6 +5,7 @@ import { clusterLabels, LABEL } from "../../hetzner/ownership.ts";
 import type { Project } from "../../hetzner/project.ts";
 import type { LoadBalancer, Resource, Volume } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
+import { unknownServers } from "../orphans/conflict.ts";
 import { BY } from "../shared/caches.ts";
 import { isCopy } from "../shared/claim.ts";
 import { infraMachines, MACHINE_KINDS } from "../shared/kinds.ts";
@@ -30,7 +31,10 @@ import {
 type Kind = Pick<Collection<Resource>, "load" | "owned" | "unsettledUntilMs">;
 
 /** Removes everything that the cluster owns, and is ready once a fresh read shows nothing but what is kept on purpose. */
-export async function removeCluster(pass: Pass<HetznerCluster>): Promise<Result> {
+export async function removeCluster(
+  pass: Pass<HetznerCluster>,
+  hasDeparted: (server: Resource) => boolean,
+): Promise<Result> {
   if (isCopy(pass.object)) return ready();
   const opened = await pass.attempt(() => openCluster(pass));
   if (opened.state !== "ready" && opened.reason === "ClusterIDInUse") return ready();
@@ -41,7 +45,7 @@ export async function removeCluster(pass: Pass<HetznerCluster>): Promise<Result>
   const labels = clusterLabels(scope.identity);
   const kinds = kindsOf(scope.project);
 
-  const known = await removeCached(scope);
+  const known = (await unknownServers(scope, hasDeparted)) ?? (await removeCached(scope));
   if (known.state !== "ready") return known;
   const restartedMs = annotation(pass.object, STATE.creating) ? scope.project.openedAtMs + SETTLE_MS : 0;
   const unsettledMs =
@@ -136,7 +140,7 @@ async function removeCached(scope: ClusterScope): Promise<Result> {
   return setbacks.find((setback) => setback.state === "stalled") ?? setbacks[0] ?? ready();
 }
 
-/** A server without a machine goes with its Cluster, which is the user's word that all of it should. */
+/** A server whose machine has gone without it goes with its Cluster, which is the user's word that all of it should. */
 async function removeStray(scope: ClusterScope, { id }: Resource): Promise<Result> {
   const { project, caller, pass } = scope;
   await project.servers.read(id, caller);

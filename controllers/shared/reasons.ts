@@ -2,6 +2,7 @@ import type { NotReady, Ready } from "../../runtime/index.ts";
 import { CLUSTER_REASONS } from "../cluster/reasons.ts";
 import { IDENTITY_REASONS } from "../identity/reasons.ts";
 import { MACHINE_REASONS } from "../machine/reasons.ts";
+import { ORPHAN_REASONS } from "../orphans/reasons.ts";
 import { POOL_REASONS } from "../pool/reasons.ts";
 import { REMEDIATION_REASONS } from "../remediation/reasons.ts";
 import { WORKLOAD_REASONS } from "../workload/reasons.ts";
@@ -95,6 +96,7 @@ export const REASON_GROUPS = {
   "Any kind": SHARED_REASONS,
   HetznerCluster: CLUSTER_REASONS,
   "HetznerCluster, in CloudControllerReady": WORKLOAD_REASONS,
+  "HetznerCluster, in ServersAccountedFor": ORPHAN_REASONS,
   "HetznerMachine and HCloudMachine": MACHINE_REASONS,
   HetznerClusterIdentity: IDENTITY_REASONS,
   HetznerMachinePool: POOL_REASONS,

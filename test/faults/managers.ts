@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { leaseName } from "../../cmd/manager-start.ts";
 import type { Clock } from "../../runtime/index.ts";
 import { leases } from "../../runtime/leader-election.ts";
@@ -20,8 +21,10 @@ interface Replica {
   proxy: ApiProxy;
 }
 
+/** In real time. */
+const LEASE_S = 7;
 const FLAGS = [
-  "--leader-elect-lease-duration=7s",
+  `--leader-elect-lease-duration=${LEASE_S}s`,
   "--leader-elect-renew-deadline=5s",
   "--leader-elect-retry-period=1s",
   "--orphan-collector=enabled",
@@ -59,11 +62,12 @@ export class Managers {
   }
 
   /** Cuts the leader off from its Lease alone, and starts a rival. The leader must stop writing by itself. */
-  loseLease(): Promise<void> {
-    return this.#inTurn(async () => {
-      this.interfere({ how: "refuse", plural: "leases" });
-      if (!this.#stopped) await this.#start();
-    });
+  async loseLease(): Promise<void> {
+    await this.#changes;
+    const end = this.interfere({ how: "refuse", plural: "leases" });
+    await this.#inTurn(async () => (this.#stopped ? undefined : this.#start()));
+    await sleep(LEASE_S * 1000);
+    end();
   }
 
   /** Hits the replicas that run now, until the returned function is called. */
