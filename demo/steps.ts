@@ -1,3 +1,5 @@
+import { ingressOf, services } from "../controllers/workload/service/services.ts";
+import { secrets } from "../runtime/index.ts";
 import { eventually } from "../test/support/eventually.ts";
 import type { LocalStack } from "../test/support/local-stack.ts";
 import { templateVariables } from "../test/support/local-template.ts";
@@ -18,7 +20,7 @@ export interface Step {
 export const cluster = { namespace: "default", name: "demo" };
 const controlPlanes = 3;
 
-function until<T>(check: () => T): Promise<T> {
+function until<T>(check: () => T | Promise<T>): Promise<T> {
   return eventually(check, { timeoutMs: 360_000, intervalMs: 250 });
 }
 
@@ -61,6 +63,26 @@ const growWhileSoldOut: Step = {
   },
 };
 
+const exposeService: Step = {
+  title: "Create a Service of type LoadBalancer, with no cloud controller and no token in the cluster",
+  async run({ stack }) {
+    const { kube } = await stack.guests.workload(cluster);
+    const metadata = { namespace: "default", name: "web" };
+    await kube.create(services, { metadata, spec: { type: "LoadBalancer", ports: [{ port: 80 }] } });
+    const stored = (await kube.list(secrets)).flatMap(({ data = {} }) => Object.values(data));
+    if (stored.some((value) => Buffer.from(value, "base64").includes(stack.project.token))) {
+      throw new Error("The workload cluster holds the Hetzner token");
+    }
+    return until(async () => {
+      const service = await kube.get(services, metadata);
+      const address = service && ingressOf(service)[0]?.ip;
+      const balancer = stack.project.loadBalancers.find(({ public_net }) => public_net.ipv4.ip === address);
+      if (!balancer?.targets.length) throw new Error("The Service has no load balancer with targets");
+      return `the Service has the address ${address}, in front of ${balancer.targets.length} Nodes`;
+    });
+  },
+};
+
 /** The story of the demo, in order. Each step leaves a working cluster. */
 export const steps: Step[] = [
   {
@@ -71,6 +93,7 @@ export const steps: Step[] = [
       return untilRunning(context, 3);
     },
   },
+  exposeService,
   growWhileSoldOut,
   scaleWorkers(2),
 ];

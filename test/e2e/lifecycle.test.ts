@@ -14,6 +14,7 @@ test("the demo creates, scales and deletes a cluster under real Cluster API, and
   const output = demo.logs();
   expect(exitCode, output).toBe(0);
   expect(output).toContain("Done: 3 control planes and 3 workers Running on 6 servers");
+  expect(output).toMatch(/Done: the Service has the address [\d.]+, in front of 3 Nodes/);
   expect(output).toContain(
     "Done: 3 control planes and 5 workers Running on 8 servers, the 2 new ones of the fallback type cx33",
   );

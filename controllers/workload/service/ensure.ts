@@ -68,8 +68,8 @@ async function create(scope: ServiceScope, options: Options, plan: Plan): Promis
       scope.warn("LoadBalancerReplaced", "The Service's load balancer was gone. The new one has new addresses.");
     }
   } catch (error) {
-    if (!hasCode(error, "name_taken")) throw error;
-    // The holder of the name is cached now, and the next pass judges it.
+    // The holder of the name is cached now, and is judged by the next pass.
+    if (!hasCode(error, "name_taken") || !(await findClaim(scope, options.name))) throw error;
   }
   waits.wakeAt(clock.now() + FIRST_LOOK_MS);
 }

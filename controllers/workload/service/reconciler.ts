@@ -95,7 +95,8 @@ export class ServiceReconciler {
     if (isNotFound(error)) return;
     if (!(error instanceof HetznerError) || scope.call.signal.aborted) throw error;
     scope.warn(reason, error.message);
-    if (error.retryAfterMs === undefined) throw error;
+    // Waiting for the budget costs nothing. Every other retry costs requests, and so backs off.
+    if (error.code !== "budget_exhausted" || error.retryAfterMs === undefined) throw error;
     scope.waits.wakeAt(scope.clock.now() + error.retryAfterMs);
   }
 }
