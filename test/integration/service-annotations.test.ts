@@ -8,6 +8,9 @@ import { parseManifests } from "../support/manifests.ts";
 import { targetsOf, test } from "../support/service-cluster.ts";
 import { aLoadBalancer } from "../support/simulator-session.ts";
 
+// Slow enough that a busy machine does not look like a slow Hetzner, which would give warnings.
+test.override({ clockSpeed: 20 });
+
 const port = (fields) => ({ services: [fields] });
 const vip = (ip) => ({ ip, ipMode: "VIP" });
 const managed = {

@@ -80,10 +80,11 @@ async function isReady(scope: ServiceScope, balancer: LoadBalancer): Promise<boo
     net.enabled ? Boolean(net.ipv4.ip) : attachments.length > 0;
   if (hasAddress(balancer)) return true;
   const { id, created } = balancer;
+  const late = scope.clock.now() - Date.parse(created) > SLOW_CREATE_MS;
   const fresh =
     scope.waits.isDue(`address ${id}`, FIRST_LOOK_MS) && (await scope.project.loadBalancers.read(id, scope.call));
   if (fresh && hasAddress(fresh)) return true;
-  if (scope.clock.now() - Date.parse(created) > SLOW_CREATE_MS) {
+  if (fresh && late) {
     const message = `Hetzner has given load balancer ${id} no address. If that lasts, delete it there to have it made again.`;
     scope.warn("LoadBalancerPending", message);
   }
