@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { GROUP, PLURALS, RELEASE_ANNOTATION } from "../api/names.ts";
+import { untilCaphStops } from "../controllers/adoption/lease.ts";
 import { runControllers } from "../controllers/index.ts";
 import type { ManagerContext } from "../controllers/manager-context.ts";
 import {
@@ -129,7 +130,10 @@ async function lead(
   try {
     await Promise.all([
       runControllers({ ...base, kube, events }, signal),
-      migrates && migrateStorage({ kube, clock, logger, crdNames, skipAnnotation: RELEASE_ANNOTATION }, signal),
+      migrates &&
+        untilCaphStops({ kube, clock, logger }, signal).then(() =>
+          migrateStorage({ kube, clock, logger, crdNames, skipAnnotation: RELEASE_ANNOTATION }, signal),
+        ),
     ]);
   } catch (error) {
     // A stop may interrupt the controllers while they wait for their caches.

@@ -1,5 +1,6 @@
 import { LABEL } from "../hetzner/ownership.ts";
 import { Projects } from "../hetzner/projects.ts";
+import { adoptionController } from "./adoption/controller.ts";
 import { credentialControllers } from "./identity/index.ts";
 import { capacityControllers } from "./capacity/controller.ts";
 import { clusterController } from "./cluster/index.ts";
@@ -21,6 +22,7 @@ function controllersOf(context: Context): Runnable[] {
     clusterController(context, supervisor),
     ...MACHINE_KINDS.map((kind) => machineController(context, kind)),
     monitoring(context),
+    adoptionController(context, supervisor),
     ...credentialControllers(context),
     ...poolControllers(context),
     ...remediationControllers(context),

@@ -163,12 +163,19 @@ export class Collection<T extends Resource> {
     return Math.min(Math.max(0, ...pending.map(({ untilMs }) => untilMs)), this.options.clock.now() + SETTLE_MS);
   }
 
-  /** Sets the name or changes labels. Hetzner replaces all labels at once, so `relabel` gets the current ones. */
-  update(id: number, change: { name?: string; relabel?: (labels: Labels) => Labels }, caller: Caller): Promise<T> {
+  /**
+   * Sets the name or changes labels. Hetzner replaces all labels at once, so `relabel` gets the current ones.
+   * `labels` saves that read, for a caller that has just listed the item.
+   */
+  update(
+    id: number,
+    change: { name?: string; labels?: Labels; relabel?: (labels: Labels) => Labels },
+    caller: Caller,
+  ): Promise<T> {
     return this.#writes.run(id, async () => {
       const current = change.relabel && (await this.read(id, caller));
       if (change.relabel && !current) throw new HetznerError("not_found", `The ${this.noun} ${id} no longer exists.`);
-      const body = { name: change.name, labels: current && change.relabel?.(current.labels) };
+      const body = { name: change.name, labels: current ? change.relabel?.(current.labels) : change.labels };
       const updated = itemOf<T>(await this.options.client.write("PUT", `${this.path}/${id}`, body, caller), this.kind);
       this.learn(id, updated, this.stamp());
       return this.get(id) ?? updated;

@@ -83,6 +83,11 @@ rules:
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: ["*"]
     verbs: [get]
+  # caphz waits while a CAPH manager leads.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [hetzner.cluster.x-k8s.io]
+    verbs: [list, watch]
   # Tokens, bootstrap data and kubeconfigs. Patching keeps a token until its clusters are gone.
   - apiGroups: [""]
     resources: [secrets]

@@ -4,6 +4,7 @@ import type { ServerType } from "../../hetzner/wire.ts";
 import { Controller, type Informer, ready, type ReconcileResult, stalled, waiting } from "../../runtime/index.ts";
 import { namedTypes } from "../machine/choice.ts";
 import { callerFor, connect } from "../shared/access.ts";
+import { isHeld } from "../adoption/hold.ts";
 import type { Context, Runnable } from "../shared/context.ts";
 import { SLOW_RETRY_MS } from "../shared/failures.ts";
 import { hetznerMachinePools, ours } from "../shared/kinds.ts";
@@ -68,7 +69,8 @@ async function reconcilePool(
   signal: AbortSignal,
 ): Promise<ReconcileResult> {
   const pool = home.informer.get(key);
-  if (!pool || !isWatched(context, pool) || isPaused(context, pool) || isDeleting(pool)) return {};
+  if (!pool || !isWatched(context, pool) || isPaused(context, pool) || isHeld(context, pool) || isDeleting(pool))
+    return {};
   const pass = new Pass(context, home, pool, signal);
   const outcome = await pass.attempt(() => publishCapacity(pass));
   await pass.writeStatus();

@@ -4,6 +4,7 @@ import { LABEL } from "../../hetzner/ownership.ts";
 import type { Labels, LoadBalancer, Resource } from "../../hetzner/wire.ts";
 import { ready, stalled } from "../../runtime/index.ts";
 import { describeReference } from "../shared/failures.ts";
+import { clusterLabelKey } from "../adoption/caph.ts";
 import type { Result } from "../shared/reasons.ts";
 import { cachedLoadBalancer } from "./lookup.ts";
 import { additionsOf, announced, changeLoadBalancer, type ClusterScope, recordAdditions } from "./scope.ts";
@@ -92,7 +93,12 @@ export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalanc
       network: detach ? null : undefined,
     });
   }
-  const relabel = ({ [LABEL.usedBy]: _mark, ...labels }: Resource["labels"]): Resource["labels"] => labels;
+  const caphMark = clusterLabelKey(scope.hetznerCluster);
+  const relabel = ({
+    [LABEL.usedBy]: _mark,
+    [caphMark]: _caphMark,
+    ...labels
+  }: Resource["labels"]): Resource["labels"] => labels;
   await project.loadBalancers.update(id, { relabel }, caller);
   return ready();
 }

@@ -5,6 +5,8 @@ import { completeService, type WantedLoadBalancer, type WantedService } from "..
 import { carries, resourceName } from "../../hetzner/ownership.ts";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
+import { sparingTunedSettings } from "../adoption/inherited.ts";
+import { isAdopted } from "../adoption/stage.ts";
 import { BY } from "../shared/caches.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, clusterKeyOf, STATE } from "../shared/state.ts";
@@ -148,14 +150,18 @@ async function configure(
   spec: LoadBalancerSpec,
   balancer: LoadBalancer,
   attachment: Attachment | undefined,
-  services: WantedService[],
+  specified: WantedService[],
 ): Promise<void> {
   const { project, caller } = scope;
+  // CAPH never touches the public interface either.
+  const adopted = isAdopted(scope.hetznerCluster);
+  const services = adopted ? sparingTunedSettings(balancer, specified) : specified;
+  const publicInterface = adopted ? undefined : spec.addressType !== "Private";
   // An attachment that someone else made stays.
   const network = attachment && balancer.private_net.length === 0 ? joining(scope, spec, attachment) : undefined;
   const own = carries(balancer, labelsFor(scope, "api-load-balancer"));
   const wanted: WantedLoadBalancer = own
-    ? { services, network, type: spec.type, algorithm: spec.algorithm, publicInterface: spec.addressType !== "Private" }
+    ? { services, network, type: spec.type, algorithm: spec.algorithm, publicInterface }
     : await wantedOfBorrowed(scope, spec, balancer, { services, network });
   await changeLoadBalancer(scope, balancer, wanted);
   if (own && spec.name && spec.name !== balancer.name)

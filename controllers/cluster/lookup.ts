@@ -3,10 +3,12 @@ import { LABEL, resourceName, type Role, roleLabels } from "../../hetzner/owners
 import type { SpreadGroup } from "../../hetzner/spread.ts";
 import type { Firewall, Labels, LoadBalancer, Network, Subnet } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
+import { caphGroupName } from "../adoption/caph.ts";
+import { isAdopted } from "../adoption/stage.ts";
 import { type Access, labelsOf } from "../shared/access.ts";
 import { describeReference } from "../shared/failures.ts";
 import type { Result } from "../shared/reasons.ts";
-import { isManagedElsewhere } from "../shared/state.ts";
+import { annotation, isManagedElsewhere, STATE } from "../shared/state.ts";
 import { extraLabels, type LookupScope } from "./scope.ts";
 
 /** Where a cluster's servers and load balancers join its network. */
@@ -24,7 +26,9 @@ export function labelsFor({ identity, hetznerCluster }: Access, role: Role, part
 
 /** The network that the user brought. The owner of a managed-by cluster may name it in the status. */
 function suppliedNetworkRef({ hetznerCluster: cluster }: Access): ResourceRef | undefined {
-  const id = isManagedElsewhere(cluster) ? cluster.status?.networkStatus?.id : undefined;
+  const id = isManagedElsewhere(cluster)
+    ? cluster.status?.networkStatus?.id
+    : Number(annotation(cluster, STATE.sharedNetwork));
   return cluster.spec.hcloudNetwork?.existing ?? (id ? { id } : undefined);
 }
 
@@ -119,11 +123,13 @@ export async function findFirewalls(scope: LookupScope, role: FirewallRole): Pro
 }
 
 export function spreadGroup(scope: LookupScope, name: string): SpreadGroup {
+  const { hetznerCluster, identity } = scope;
+  const first = isAdopted(hetznerCluster) ? caphGroupName(hetznerCluster, name) : resourceName(identity, name);
   return {
     labels: labelsFor(scope, "placement-group", name),
     extraLabels: extraLabels(scope),
     // The ordinal follows the ID, where no group's own name can put it.
-    nameOf: (ordinal) => resourceName(scope.identity, name) + (ordinal > 1 ? `-${ordinal}` : ""),
+    nameOf: (ordinal) => (ordinal > 1 ? `${resourceName(identity, name)}-${ordinal}` : first),
   };
 }
 

@@ -4,6 +4,8 @@ import type { Caller } from "../../hetzner/budget.ts";
 import { HetznerError } from "../../hetzner/errors.ts";
 import { loadBalancerChanges, type WantedLoadBalancer } from "../../hetzner/load-balancer-changes.ts";
 import type { Labels, LoadBalancer, LoadBalancerService } from "../../hetzner/wire.ts";
+import { caphClusterLabels } from "../adoption/caph.ts";
+import { isAdopted } from "../adoption/stage.ts";
 import type { Access } from "../shared/access.ts";
 import { missingRetryMs } from "../shared/failures.ts";
 import { BLOCKS_MOVE } from "../shared/loop.ts";
@@ -26,9 +28,9 @@ export function lookupScope<T extends Reconciled>(pass: Pass<T>, access: Access,
   return { ...access, caller, missingRetryMs: missingRetryMs(pass.object, pass.context.clock.now()) };
 }
 
-/** Labels that a new resource gets besides those of ownership. */
-export function extraLabels(_scope: LookupScope): Labels {
-  return {};
+/** Labels that a new resource gets besides those of ownership. CAPH's keep the way back open. */
+export function extraLabels({ hetznerCluster }: LookupScope): Labels {
+  return isAdopted(hetznerCluster) ? caphClusterLabels(hetznerCluster) : {};
 }
 
 /**

@@ -1,6 +1,7 @@
 import { RELEASE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { Controller, isNotFound, keyOf, type KubeObject, secrets } from "../../runtime/index.ts";
+import { isSecretHeld } from "../adoption/hold.ts";
 import type { Context, Runnable } from "../shared/context.ts";
 import { isWatched } from "../shared/loop.ts";
 import { hasAnnotation } from "../shared/state.ts";
@@ -26,6 +27,7 @@ export function secretKeeper(context: Context): Runnable {
     if (secret) controller.enqueue(keyOf(secret));
   };
   credentials.onChange(enqueueSecretOf);
+  caches.caphLeaders.onChange(() => caches.hetznerClusters.list().forEach(enqueueSecretOf));
   caches.hetznerClusters.onChange(({ type, object, previous }) => {
     if (type === "updated" && previous && !mayChangeUse(previous, object)) return;
     enqueueSecretOf(object);
@@ -54,7 +56,7 @@ function mayChangeUse(before: KubeObject, after: KubeObject): boolean {
 async function keep(context: Context, key: string, signal: AbortSignal): Promise<void> {
   const { caches, kube, options } = context;
   const secret = caches.secrets.get(key);
-  if (!secret || !isWatched(context, secret)) return;
+  if (!secret || !isWatched(context, secret) || isSecretHeld(context, secret)) return;
   const { metadata } = secret;
   const cached = cachedUse(context, metadata);
   const shared = cached.identities.length > 0 || isOwnedByIdentity(secret);

@@ -37,6 +37,13 @@ export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): 
     return found;
   }
   const server = found.status;
+  // CAPH writes the provider ID before the server has booted.
+  if (
+    !pass.status.initialization?.provisioned &&
+    ["initializing", "starting"].includes(server.status) &&
+    pass.status.bootState
+  )
+    return waiting("ServerStarting", `Server ${server.id} is starting.`);
   const blocked = annotation(pass.object, STATE.creating) !== undefined;
   await pass.store({
     finalizer: true,

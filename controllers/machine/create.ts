@@ -5,7 +5,7 @@ import { isGroupFull } from "../../hetzner/spread.ts";
 import type { Order, Refusal } from "../../hetzner/stock.ts";
 import type { Server } from "../../hetzner/wire.ts";
 import { ready, secrets, stalled, waiting } from "../../runtime/index.ts";
-import { extraLabels } from "../cluster/scope.ts";
+import { inheritedServerLabels } from "../adoption/inherited.ts";
 import { BLOCKS_MOVE } from "../shared/loop.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, isControlPlane, STATE } from "../shared/state.ts";
@@ -122,7 +122,7 @@ async function order(scope: MachineScope, origin: Origin, shape: Shape): Promise
   if (place.state !== "ready") return place;
   const labels = {
     ...spec.labels,
-    ...extraLabels(scope),
+    ...inheritedServerLabels(scope.hetznerCluster, pass.object),
     ...scope.labels,
     ...roleLabels(isControlPlane(pass.object) ? "control-plane" : "worker"),
   };

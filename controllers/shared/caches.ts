@@ -2,6 +2,9 @@ import type { HetznerCluster, HetznerClusterIdentity, HetznerMachine } from "../
 import type { HetznerMachinePool } from "../../api/v1beta2/index.ts";
 import { ownerKey } from "../../hetzner/ownership.ts";
 import { Informer, type InformerOptions, keyOf, type KubeObject, type Resource, secrets } from "../../runtime/index.ts";
+import { leases } from "../../runtime/leader-election.ts";
+import { CAPH_LEASES, CaphLeaders } from "../adoption/lease.ts";
+import { MACHINE_INDEXES } from "../adoption/stage.ts";
 import type { ManagerContext } from "../manager-context.ts";
 import * as kinds from "./kinds.ts";
 import type { Cluster, Machine, MachineKind, MachinePool } from "./kinds.ts";
@@ -49,6 +52,7 @@ export class Caches {
   readonly namespaces: Informer<KubeObject>;
   /** Metadata only, without annotations, and of every namespace, as an identity's Secret can be in any. */
   readonly secrets: Informer<KubeObject>;
+  readonly caphLeaders: CaphLeaders;
   readonly #context: ManagerContext;
   readonly #all: Pick<Informer<KubeObject>, "run" | "synced">[] = [];
 
@@ -67,6 +71,7 @@ export class Caches {
         indexes: {
           ...byCluster,
           ...byPool(kinds.hetznerMachinePools),
+          ...(kind === "HCloudMachine" && MACHINE_INDEXES),
           [BY.controlPlaneOf]: (object) => (isControlPlane(object) ? present(clusterKeyOf(object)) : []),
           [BY.ownerKey]: ({ metadata }) => [ownerKey(metadata.namespace ?? "", { kind, name: metadata.name })],
         },
@@ -84,6 +89,7 @@ export class Caches {
           hetznerMachinePools: this.add(kinds.hetznerMachinePools),
         }
       : undefined;
+    this.caphLeaders = new CaphLeaders(this.add(leases, CAPH_LEASES), context.clock);
     this.namespaces = this.add(kinds.namespaces, { metadataOnly: true, indexes: {} });
     this.secrets = this.add<KubeObject>(secrets, {
       namespace: undefined,
@@ -105,6 +111,7 @@ export class Caches {
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all(this.#all.map((informer) => informer.run(signal)));
+    this.caphLeaders.close();
   }
 
   async synced(): Promise<void> {

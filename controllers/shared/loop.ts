@@ -1,7 +1,6 @@
 import {
   BLOCK_MOVE_ANNOTATION,
   DELETE_FOR_MOVE_ANNOTATION,
-  FINALIZER,
   PAUSED_ANNOTATION,
   WATCH_FILTER_LABEL,
 } from "../../api/names.ts";
@@ -13,6 +12,10 @@ import {
   type ReconcileResult,
   waiting,
 } from "../../runtime/index.ts";
+import { caphFinalizers } from "../adoption/caph.ts";
+import { HELD_RECHECK_MS, isHeld } from "../adoption/hold.ts";
+import { forgetCaphStatus } from "../adoption/inherited.ts";
+import { holdsOurFinalizer } from "../adoption/stage.ts";
 import type { Context } from "./context.ts";
 import { type Home, Pass, type Reconciled } from "./pass.ts";
 import type { Result } from "./reasons.ts";
@@ -52,6 +55,7 @@ export async function reconcileObject<T extends Reconciled>(
 ): Promise<ReconcileResult> {
   const object = reconciler.informer.get(key);
   if (!object || !isWatched(context, object) || hasAnnotation(object, DELETE_FOR_MOVE_ANNOTATION)) return {};
+  if (isHeld(context, object)) return { requeueAfterMs: HELD_RECHECK_MS };
   const pass = new Pass(context, reconciler, object, signal);
   try {
     if (await advance(pass, reconciler)) await pass.writeStatus();
@@ -83,10 +87,11 @@ async function advance<T extends Reconciled>(pass: Pass<T>, reconciler: Reconcil
     return true;
   }
   const remove = isDeleting(object) ? reconciler.remove?.bind(reconciler) : undefined;
-  if (isDeleting(object) && !(remove && object.metadata.finalizers?.includes(FINALIZER))) return false;
+  if (isDeleting(object) && !(remove && holdsOurFinalizer(object))) return false;
+  forgetCaphStatus(pass);
   const outcome = await pass.attempt(() => (remove ? remove(pass) : reconciler.apply(pass)));
   if (remove && outcome.state === "ready") {
-    await pass.store({ finalizer: false });
+    await pass.store({ finalizer: false, dropFinalizers: caphFinalizers(object) });
     return false;
   }
   pass.report("Ready", remove && outcome.state !== "ready" ? { ...outcome, passing: false } : outcome);

@@ -27,6 +27,8 @@ export interface Home<T extends KubeObject> {
 export interface Change {
   /** True adds our finalizer, false removes it. */
   finalizer?: boolean;
+  /** Other finalizers to add. */
+  addFinalizers?: readonly string[];
   /** Other finalizers to remove. */
   dropFinalizers?: readonly string[];
   /** Null removes an annotation, but one of `STATE` is removed by the empty string. */
@@ -45,7 +47,7 @@ export class Pass<T extends Reconciled> {
   /** The first failure that the work queue should back off from. */
   failure: unknown;
   readonly #home: Home<T>;
-  readonly #statusAtStart: Record<string, unknown>;
+  #statusAtStart: Record<string, unknown>;
   #object: T;
   #generation: number | undefined;
 
@@ -73,13 +75,20 @@ export class Pass<T extends Reconciled> {
   }
 
   /** Writes metadata and spec at once, if anything differs. It fails with a conflict when the cache was stale. */
-  async store({ finalizer, dropFinalizers = [], annotations = {}, spec = {} }: Change): Promise<void> {
+  async store({
+    finalizer,
+    addFinalizers = [],
+    dropFinalizers = [],
+    annotations = {},
+    spec = {},
+  }: Change): Promise<void> {
     const { metadata, spec: current = {} } = this.#object as T & { spec?: Record<string, unknown> };
     const had = metadata.finalizers ?? [];
     const finalizers = had.filter(
       (each) => !dropFinalizers.includes(each) && (each !== FINALIZER || finalizer !== false),
     );
     if (finalizer && !had.includes(FINALIZER) && !metadata.deletionTimestamp) finalizers.push(FINALIZER);
+    finalizers.push(...addFinalizers.filter((each) => !had.includes(each)));
     const same =
       isDeepStrictEqual(finalizers, had) &&
       Object.entries(annotations).every(([key, value]) => (metadata.annotations?.[key] || null) === (value || null)) &&
@@ -144,8 +153,10 @@ export class Pass<T extends Reconciled> {
 
   /** Writes the fields of the status that this pass changed, and leaves other writers' alone. */
   async writeStatus(): Promise<void> {
-    const status = mergePatchOf(this.#statusAtStart, JSON.parse(JSON.stringify(this.status)));
+    const written = JSON.parse(JSON.stringify(this.status)) as Record<string, unknown>;
+    const status = mergePatchOf(this.#statusAtStart, written);
     if (status !== undefined) await this.#patch({ metadata: { uid: this.#object.metadata.uid }, status }, "status");
+    this.#statusAtStart = written;
   }
 
   async #patch(patch: object, subresource?: string): Promise<void> {

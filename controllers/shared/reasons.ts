@@ -1,4 +1,5 @@
 import type { NotReady, Ready } from "../../runtime/index.ts";
+import { ADOPTION_REASONS } from "../adoption/reasons.ts";
 import { CLUSTER_REASONS } from "../cluster/reasons.ts";
 import { IDENTITY_REASONS } from "../identity/reasons.ts";
 import { MACHINE_REASONS } from "../machine/reasons.ts";
@@ -97,6 +98,7 @@ export const REASON_GROUPS = {
   HetznerCluster: CLUSTER_REASONS,
   "HetznerCluster, in CloudControllerReady": WORKLOAD_REASONS,
   "HetznerCluster, in ServersAccountedFor": ORPHAN_REASONS,
+  "HetznerCluster, in Adopted and Released": ADOPTION_REASONS,
   "HetznerMachine and HCloudMachine": MACHINE_REASONS,
   HetznerClusterIdentity: IDENTITY_REASONS,
   HetznerMachinePool: POOL_REASONS,

@@ -22,6 +22,10 @@ export const STATE = {
   loadBalancer: `${STATE_ANNOTATION_PREFIX}load-balancer`,
   /** What caphz added to resources that the user brought, to be taken off again: JSON. */
   additions: `${STATE_ANNOTATION_PREFIX}additions`,
+  /** How far the object's adoption from CAPH has come. */
+  adoption: `${STATE_ANNOTATION_PREFIX}adoption`,
+  /** The ID of a network that the cluster shared with another under CAPH. It is used, and never deleted. */
+  sharedNetwork: `${STATE_ANNOTATION_PREFIX}shared-network`,
 } as const;
 
 /** The user's word that the token with this fingerprint is the right one, although it sees nothing of the cluster. */

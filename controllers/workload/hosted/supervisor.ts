@@ -4,6 +4,7 @@ import { Allowance } from "../../../hetzner/allowance.ts";
 import { Robot } from "../../../hetzner/robot.ts";
 import { Controller, keyOf, KubeconfigError, parseUntrustedKubeconfig } from "../../../runtime/index.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
+import { isHeld } from "../../adoption/hold.ts";
 import { accessCluster } from "../../shared/access.ts";
 import type { Context, Runnable } from "../../shared/context.ts";
 import { isPaused, isWatched } from "../../shared/loop.ts";
@@ -63,6 +64,7 @@ export class Supervisor implements Runnable {
       if (key.endsWith(KUBECONFIG_SUFFIX)) wake(caches.hetznerClusterOf(key.slice(0, -KUBECONFIG_SUFFIX.length)));
     });
     context.credentials.onChange(wake);
+    caches.caphLeaders.onChange(() => caches.hetznerClusters.list().forEach(wake));
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -118,7 +120,7 @@ export class Supervisor implements Runnable {
     const context = this.#context;
     const object = context.caches.hetznerClusters.get(key);
     if (!object || this.#closed.signal.aborted || isDeleting(object) || isManagedElsewhere(object)) return undefined;
-    return isWatched(context, object) && !isPaused(context, object) ? object : undefined;
+    return isWatched(context, object) && !isPaused(context, object) && !isHeld(context, object) ? object : undefined;
   }
 
   /** Undefined when the cluster asks for nothing. */
