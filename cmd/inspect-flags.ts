@@ -15,14 +15,18 @@ export function newInspectCommand(
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.failed));
 }
 
+/** For a command that always reads the whole management cluster. */
+export function addClusterFlags(command: Command): Command {
+  return command
+    .option("--kubeconfig <file>", "The management cluster's kubeconfig. Default: KUBECONFIG, then ~/.kube/config")
+    .option("--context <name>", "The kubeconfig's context to use");
+}
+
 /** `command.opts()` then fits `KubeFlags`. */
 export function addKubeFlags(command: Command, { allNamespaces }: { allNamespaces: boolean }): Command {
-  command
-    .option("--kubeconfig <file>", "The management cluster's kubeconfig. Default: KUBECONFIG, then ~/.kube/config")
-    .option("--context <name>", "The kubeconfig's context to use")
-    .option("-n, --namespace <namespace>", "The namespace to look in", (value) =>
-      namespaceName.parse(value, undefined),
-    );
+  addClusterFlags(command).option("-n, --namespace <namespace>", "The namespace to look in", (value) =>
+    namespaceName.parse(value, undefined),
+  );
   return allNamespaces ? command.option("-A, --all-namespaces", "Look in every namespace") : command;
 }
 

@@ -5,6 +5,7 @@ import { explainCommand } from "./explain.ts";
 import { newCommand } from "./flags.ts";
 import { inventoryCommand } from "./inventory.ts";
 import { managerCommand } from "./manager.ts";
+import { migrateCommand } from "./migrate.ts";
 import { simulatorCommand } from "./simulator.ts";
 import { version } from "./version.ts";
 
@@ -16,6 +17,7 @@ await newCommand(basename(process.argv[1] ?? "") === "kubectl-caphz" ? "kubectl 
   .addCommand(checkCommand)
   .addCommand(explainCommand)
   .addCommand(inventoryCommand)
+  .addCommand(migrateCommand)
   .addCommand(managerCommand)
   .addCommand(cloudControllerCommand)
   .addCommand(simulatorCommand)

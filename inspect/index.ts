@@ -7,3 +7,7 @@ export { readClusterObjects } from "./explain/objects.ts";
 export { renderExplanation } from "./explain/render.ts";
 export { takeInventory } from "./inventory/index.ts";
 export { renderInventory } from "./inventory/render.ts";
+export { rehearseWayBack } from "./migrate/back.ts";
+export { rehearse } from "./migrate/rehearse.ts";
+export { renderRehearsal } from "./migrate/render.ts";
+export { obstacleCount } from "./migrate/report.ts";

@@ -52,7 +52,7 @@ export async function tokensOf(
   return tokens;
 }
 
-async function credentialsOf(kube: KubeClient, cluster: HetznerCluster): Promise<Result<Credentials>> {
+export async function credentialsOf(kube: KubeClient, cluster: HetznerCluster): Promise<Result<Credentials>> {
   const { identityRef } = cluster.spec;
   const identity = identityRef && (await kube.get(kinds.identities, identityRef));
   const namespace = identityRef && (await kube.get(kinds.namespaces, { name: cluster.metadata.namespace ?? "" }));

@@ -1,0 +1,55 @@
+import { findKind } from "../../api/families.ts";
+import { valueAt } from "../../api/json.ts";
+import type { HetznerCluster } from "../../api/v1beta2/index.ts";
+import { releaseObstacles } from "../../controllers/adoption/release.ts";
+import { isFromCaph } from "../../controllers/adoption/stage.ts";
+import { clusterKeyOf, isManagedElsewhere } from "../../controllers/shared/state.ts";
+import { type KubeClient, keyOf, type KubeObject } from "../../runtime/index.ts";
+import { CAPH_FIELDS, fieldsBeyond } from "./caph-fields.ts";
+import { isPausedIn, type Management, readManagement, type Stored } from "./objects.ts";
+import type { ClusterReport, Report } from "./report.ts";
+import { stepsToCaph, type Target } from "./steps.ts";
+
+/** What going back to CAPH would lose, what stands in its way, and how it is done. It asks nothing of Hetzner. */
+export async function rehearseWayBack(kube: KubeClient, target: Target): Promise<Report> {
+  const management = await readManagement(kube);
+  if (!management.installed) throw new Error("caphz is not installed in this cluster, so there is no way back to go.");
+  const lostFields = management.stored.map((object) => ({
+    object: `${object.kind} ${keyOf(object)}`,
+    fields: fieldsBeyond(CAPH_FIELDS[object.kind ?? ""] ?? {}, object.spec, "spec"),
+  }));
+  return {
+    direction: "to-caph",
+    installer: management.installation.installer,
+    clusters: management.hetznerClusters.map((cluster) => reportOn(management, cluster)),
+    obstacles: management.stored.flatMap(lacksRequired),
+    lostFields: lostFields.filter(({ fields }) => fields.length > 0),
+    steps: stepsToCaph(management, target),
+  };
+}
+
+function reportOn(management: Management, cluster: HetznerCluster): ClusterReport {
+  const { namespace = "", name } = cluster.metadata;
+  const own = (object: KubeObject): boolean => clusterKeyOf(object) === clusterKeyOf(cluster);
+  const others = management.hetznerMachines.filter(own);
+  const obstacles = releaseObstacles(cluster, management.hcloudMachines.filter(own), others);
+  if (!isFromCaph(cluster) && !isManagedElsewhere(cluster))
+    obstacles.unshift("caphz built it, so its resources lack CAPH's labels. Move it to another management cluster.");
+  if (isPausedIn(management, cluster)) obstacles.push("It is paused, and caphz hands back nothing that is. Resume it.");
+  const notes = cluster.spec.firewalls ? ["Its firewalls stay on the present servers. CAPH never deletes them."] : [];
+  return { namespace, name, adopts: [], obstacles, notes };
+}
+
+/** CAPH would refuse every write to such an object, or could create no server from it. */
+function lacksRequired(object: Stored): string[] {
+  const { family, specPath = [] } = findKind(object.kind) ?? {};
+  const has = (field: string): boolean => valueAt(object, [...specPath, field]) !== undefined;
+  const required = {
+    cluster: [["controlPlaneRegions"], ["sshKeys"], ["hetznerSecretRef"]],
+    machine: [["type"], ["imageName", "imageURL"]],
+  };
+  const missing = family === "cluster" || family === "machine" ? required[family].filter((any) => !any.some(has)) : [];
+  return missing.map(
+    ([field]) => `${object.kind} ${keyOf(object)} lacks ${[...specPath, field].join(".")}, which CAPH requires.`,
+  );
+}

@@ -1,0 +1,41 @@
+/** The spec fields of CAPH v1.1.8. Whatever else an object holds, CAPH's schemas drop. */
+import { isJsonObject } from "../../api/json.ts";
+
+/** `true` stands for a field that CAPH keeps whole. */
+interface Fields {
+  readonly [name: string]: Fields | true;
+}
+
+const whole = (names: string): Fields => Object.fromEntries(names.split(" ").map((name) => [name, true]));
+
+const cluster: Fields = {
+  ...whole("controlPlaneRegions controlPlaneEndpoint hcloudPlacementGroups sshKeys hetznerSecretRef"),
+  skipCreatingHetznerSecretInWorkloadCluster: true,
+  controlPlaneLoadBalancer: whole(
+    "enabled name region port type algorithm extraServices enableProxyProtocol targetAddressFamily healthCheck",
+  ),
+  hcloudNetwork: whole("enabled cidrBlock subnetCidrBlock networkZone"),
+};
+const machine: Fields = {
+  ...whole("providerID type imageName imageURL imageURLCommand sshKeys placementGroupName"),
+  publicNetwork: whole("enableIPv4 enableIPv6"),
+};
+const remediation: Fields = { strategy: whole("type retryLimit timeout cooldown") };
+
+export const CAPH_FIELDS: Record<string, Fields> = {
+  HetznerCluster: cluster,
+  HetznerClusterTemplate: { template: { metadata: true, spec: cluster } },
+  HCloudMachine: machine,
+  HCloudMachineTemplate: { template: { metadata: true, spec: machine } },
+  HCloudRemediation: remediation,
+  HCloudRemediationTemplate: { template: { spec: remediation } },
+};
+
+export function fieldsBeyond(known: Fields, value: unknown, path: string): string[] {
+  if (!isJsonObject(value)) return [];
+  return Object.entries(value).flatMap(([name, child]) => {
+    const inner = Object.hasOwn(known, name) ? known[name] : undefined;
+    if (inner === undefined) return [`${path}.${name}`];
+    return inner === true ? [] : fieldsBeyond(inner, child, `${path}.${name}`);
+  });
+}

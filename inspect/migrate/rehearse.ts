@@ -1,0 +1,138 @@
+import { ignoredClusterFields } from "../../api/ignored-fields.ts";
+import { valueAt } from "../../api/json.ts";
+import { RELEASE_ANNOTATION } from "../../api/names.ts";
+import type { HetznerCluster } from "../../api/v1beta2/index.ts";
+import { NOUNS } from "../../controllers/adoption/evidence.ts";
+import { type Plan, planAdoption } from "../../controllers/adoption/plan.ts";
+import { isAdopted } from "../../controllers/adoption/stage.ts";
+import { type Cloud, type Reader, type Subject, survey } from "../../controllers/adoption/survey.ts";
+import { clusterKeyOf, hasAnnotation, isManagedElsewhere } from "../../controllers/shared/state.ts";
+import { type CloudClient, itemOf } from "../../hetzner/client.ts";
+import { unless } from "../../hetzner/errors.ts";
+import { tokenFingerprint } from "../../hetzner/project.ts";
+import type { Resource } from "../../hetzner/wire.ts";
+import { errorMessage, type KubeClient, keyOf, type KubeObject } from "../../runtime/index.ts";
+import { connectCloud } from "../connect.ts";
+import { credentialsOf } from "../inventory/management.ts";
+import { isPausedIn, type Management, readManagement } from "./objects.ts";
+import type { ClusterReport, Report } from "./report.ts";
+import { stepsToCaphz, type Target } from "./steps.ts";
+
+export interface RehearsalOptions {
+  kube: KubeClient;
+  target: Target;
+  endpoint: string | undefined;
+  progress: (text: string) => void;
+}
+
+/** Decides for every cluster as the adoption controller would, and writes nothing. */
+export async function rehearse(options: RehearsalOptions): Promise<Report> {
+  const management = await readManagement(options.kube);
+  const machines = Map.groupBy(management.hcloudMachines, clusterKeyOf);
+  const subjects = management.hetznerClusters.map((cluster) => ({
+    cluster,
+    machines: machines.get(clusterKeyOf(cluster) ?? "") ?? [],
+  }));
+  const clusters: ClusterReport[] = [];
+  for (const subject of subjects) {
+    options.progress(`Reading the project of ${keyOf(subject.cluster)}`);
+    const report = fromObjects(management, subject.cluster);
+    try {
+      addPlan(report, subject.cluster, await planFor(options, subject, subjects));
+    } catch (error) {
+      report.obstacles.push(`Its project could not be read. ${errorMessage(error)}`);
+      report.unread = true;
+    }
+    clusters.push(report);
+  }
+  const outdated = "Cluster API does not serve v1beta2, which caphz needs. Upgrade it first.";
+  return {
+    direction: "to-caphz",
+    installer: management.installation.installer,
+    clusters,
+    obstacles: [...(management.clusters ? [] : [outdated]), ...imageURLs(management, undefined)],
+    lostFields: [],
+    // Once caphz is installed, the same steps would remove it.
+    steps: management.installed ? [] : stepsToCaphz(management, options.target),
+  };
+}
+
+async function planFor({ kube, endpoint }: RehearsalOptions, subject: Subject, all: Subject[]): Promise<Plan> {
+  const credentials = await credentialsOf(kube, subject.cluster);
+  if (credentials.state !== "ready") throw new Error(credentials.message);
+  const { token } = credentials.status;
+  const { client, caller } = connectCloud(token, endpoint);
+  const namesakes = all.filter(
+    (other) => other !== subject && other.cluster.metadata.name === subject.cluster.metadata.name,
+  );
+  const found = await survey(uncached(client), subject, caller);
+  return planAdoption({ subject, namesakes, found, fingerprint: tokenFingerprint(token) });
+}
+
+function uncached(client: CloudClient): Cloud {
+  const reader = <T extends Resource>(kind: string): Reader<T> => ({
+    search: (query, caller) => client.list<T>(`/${kind}s`, { ...query, sort: "id:asc" }, caller),
+    read: async (id, caller) => {
+      const body = await unless(["not_found"], client.get(`/${kind}s/${id}`, {}, caller));
+      return body && itemOf<T>(body, kind);
+    },
+  });
+  return {
+    servers: reader("server"),
+    networks: reader("network"),
+    loadBalancers: reader("load_balancer"),
+    placementGroups: reader("placement_group"),
+  };
+}
+
+function addPlan({ adopts, obstacles, notes }: ClusterReport, cluster: HetznerCluster, plan: Plan): void {
+  if (isAdopted(cluster)) notes.push("It is adopted already.");
+  if (!plan.fromCaph) notes.push("Nothing shows that CAPH built it, so nothing is adopted.");
+  for (const { kind, resource, evidence = "" } of plan.adoptions)
+    adopts.push({ kind: NOUNS[kind], id: resource.id, name: resource.name, evidence });
+  obstacles.push(...plan.obstacles.map(({ message }) => message));
+  if (plan.sharedNetwork) notes.push(plan.sharedNetwork.message);
+  notes.push(
+    ...plan.strays.map((what) => `The ${what} has CAPH's label, but no object points to it. It is left alone.`),
+  );
+}
+
+function fromObjects(management: Management, cluster: HetznerCluster): ClusterReport {
+  const { namespace = "", name } = cluster.metadata;
+  const key = clusterKeyOf(cluster) ?? "";
+  const bareMetal = management.bareMetalMachines.filter((machine) => clusterKeyOf(machine) === key);
+  const obstacles = [
+    bareMetal.length > 0 &&
+      `caphz has no bare-metal machines, so nothing would replace or delete ${namesOf(bareMetal)}. Remove them first, or stay with CAPH.`,
+    hasAnnotation(cluster, RELEASE_ANNOTATION) && `It has the annotation ${RELEASE_ANNOTATION}. Remove it.`,
+    ...imageURLs(management, key),
+  ];
+  const notes = [
+    isManagedElsewhere(cluster) && "It is managed elsewhere, so only its servers are adopted.",
+    isPausedIn(management, cluster) && "It is paused. The steps leave it so, and it is adopted when you resume it.",
+    ...ignoredClusterFields(cluster.spec).map(({ path, message }) => `spec.${path} ${message}.`),
+  ];
+  const text = (list: (string | false)[]): string[] => list.filter((each) => each !== false);
+  return { namespace, name, adopts: [], obstacles: text(obstacles), notes: text(notes) };
+}
+
+/** Of the Cluster with this key, or of none, as a ClusterClass's templates are. */
+function imageURLs({ stored }: Management, clusterKey: string | undefined): string[] {
+  const own = stored.filter((object) => clusterKeyOf(object) === clusterKey);
+  const templates = own.filter((object) => valueAt(object, ["spec", "template", "spec", "imageURL"]));
+  const installing = own.filter((each) => valueAt(each, ["spec", "imageURL"]) && !valueAt(each, ["status", "ready"]));
+  return [
+    ...templates.map(
+      (template) =>
+        `HCloudMachineTemplate ${keyOf(template)} has imageURL, from which caphz creates no server. Use a snapshot with imageName in a new template, and delete this one.`,
+    ),
+    ...(installing.length > 0
+      ? [`CAPH is still installing an imageURL on ${namesOf(installing)}. Let it finish.`]
+      : []),
+  ];
+}
+
+function namesOf(objects: readonly KubeObject[]): string {
+  const names = objects.slice(0, 3).map(({ metadata }) => metadata.name);
+  return names.join(", ") + (objects.length > 3 ? ` and ${objects.length - 3} more` : "");
+}
