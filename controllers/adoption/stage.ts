@@ -15,8 +15,10 @@ export const MACHINES = { awaiting: "awaitingAdoption", withServer: "withServer"
 
 /** Indexes of HCloudMachines by the key of their Cluster. */
 export const MACHINE_INDEXES = {
-  [MACHINES.awaiting]: (machine: HetznerMachine) => (awaitsAdoption(machine) ? [clusterKeyOf(machine) ?? ""] : []),
-  [MACHINES.withServer]: (machine: HetznerMachine) => (machine.spec.providerID ? [clusterKeyOf(machine) ?? ""] : []),
+  [MACHINES.awaiting]: (machine: HetznerMachine): string[] =>
+    awaitsAdoption(machine) ? [clusterKeyOf(machine) ?? ""] : [],
+  [MACHINES.withServer]: (machine: HetznerMachine): string[] =>
+    machine.spec.providerID ? [clusterKeyOf(machine) ?? ""] : [],
 };
 
 export function isAdopted(object: KubeObject): boolean {

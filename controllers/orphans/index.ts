@@ -1,5 +1,6 @@
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { Controller, Gauge, perRegistry } from "../../runtime/index.ts";
+import { isHeld } from "../adoption/hold.ts";
 import { accessCluster } from "../shared/access.ts";
 import type { Context, Runnable } from "../shared/context.ts";
 import { isPaused, isWatched } from "../shared/loop.ts";
@@ -66,5 +67,5 @@ export function orphanCollector(context: Context): Runnable[] {
 
 function isEligible(context: Context, cluster: HetznerCluster | undefined): cluster is HetznerCluster {
   if (!cluster || isDeleting(cluster) || isManagedElsewhere(cluster)) return false;
-  return isWatched(context, cluster) && !isPaused(context, cluster);
+  return isWatched(context, cluster) && !isPaused(context, cluster) && !isHeld(context, cluster);
 }

@@ -5,6 +5,8 @@ import { namespaces } from "../support/resources.ts";
 import { atV1beta1, buildCaphCloud, CaphCluster, GROUP, writesBeyondLabels } from "../support/scenario/caph.ts";
 import { allReady, eventually, ownedBy, setToken, test } from "../support/scenario/index.ts";
 
+test.override({ clockSpeed: 50 });
+
 const OURS = "caphz.cluster.x-k8s.io/";
 const ID = `${OURS}cluster-id`;
 const everything = (project) => [
