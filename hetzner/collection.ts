@@ -56,6 +56,8 @@ export class Collection<T extends Resource> {
   #doubtedAtMs = -Infinity;
   #listedAtMs: number | undefined;
   #listing: Promise<void> | undefined;
+  /** Set while lists fail one after another. */
+  #failed: { error: HetznerError; times: number; atMs: number } | undefined;
 
   constructor(options: CollectionOptions<T>) {
     this.options = options;
@@ -68,6 +70,11 @@ export class Collection<T extends Resource> {
     return this.#listedAtMs;
   }
 
+  /** Lists keep failing. The breaker misses that when only a later page fails. */
+  get unlistable(): boolean {
+    return (this.#failed?.times ?? 0) > 1;
+  }
+
   get size(): number {
     return this.#items.size;
   }
@@ -76,7 +83,7 @@ export class Collection<T extends Resource> {
   async load(caller: Caller, maxAgeMs = Infinity): Promise<void> {
     const oldestMs = Math.max(this.stamp() - maxAgeMs, this.#doubtedAtMs);
     while (this.#listedAtMs === undefined || this.#listedAtMs < oldestMs) {
-      this.#listing ??= this.#list(caller).finally(() => (this.#listing = undefined));
+      this.#listing ??= this.#listUnlessFailing(caller).finally(() => (this.#listing = undefined));
       await this.#listing;
     }
   }
@@ -254,6 +261,21 @@ export class Collection<T extends Resource> {
   protected changed(before: T | undefined, after: T | undefined): void {
     if (before && !(after && carries(after, ownershipIn(before.labels)))) this.options.onChange(before);
     if (after) this.options.onChange(after);
+  }
+
+  /** Without the pause, each waiting reconciler would pay for the first pages again. */
+  async #listUnlessFailing(caller: Caller): Promise<void> {
+    const { clock } = this.options;
+    const { error, times = 0, atMs = 0 } = this.#failed ?? {};
+    if (times > 1 && clock.now() < atMs + Math.min(MISS_REFRESH_MS, 1000 * 2 ** times)) throw error;
+    try {
+      await this.#list(caller);
+      this.#failed = undefined;
+    } catch (cause) {
+      if (cause instanceof HetznerError && cause.unclear)
+        this.#failed = { error: cause, times: times + 1, atMs: clock.now() };
+      throw cause;
+    }
   }
 
   async #list(caller: Caller): Promise<void> {

@@ -111,7 +111,7 @@ export class Project {
 
   get health(): Health {
     if (this.client.breaker.trouble) return this.client.breaker.trouble;
-    if (this.#patrolFailed) return "api_unreachable";
+    if (this.#patrolFailed || this.servers.unlistable) return "api_unreachable";
     return this.client.budget.recoveryMs > 0 ? "throttled" : "ok";
   }
 

@@ -50,6 +50,10 @@ export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): 
     spec: { providerID: providerIDOf(server) },
     annotations: blocked ? { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } : {},
   });
+  if (!object.spec.providerID) {
+    const { name, id, server_type: type, location } = server;
+    context.events.normal(object, "ServerRunning", `Server ${name} (${id}) runs as ${type.name} in ${location.name}.`);
+  }
   Object.assign(pass.status, statusOf(server, pass.status), { initialization: { provisioned: true } });
   const repaired = await pass.attempt(() => repair(scope, server));
   if (repaired.state === "ready") pass.removeCondition("ServerUpToDate");
@@ -83,11 +87,6 @@ async function provision(scope: MachineScope): Promise<Result<Server>> {
   const guarded = await applyMissingFirewalls(scope, server);
   if (guarded.state !== "ready") return guarded;
   memory.start = memory.retry = undefined;
-  pass.context.events.normal(
-    pass.object,
-    "ServerRunning",
-    `Server ${server.name} (${server.id}) runs as ${server.server_type.name} in ${server.location.name}.`,
-  );
   return ready(server);
 }
 

@@ -21,7 +21,7 @@ import { annotation, clusterKeyOf, STATE } from "../shared/state.ts";
 /** What a machine's reconciles remember between them. Losing it, as in a restart, costs time and nothing else. */
 export interface Memory {
   /** The server that is being started. */
-  start?: { serverID: number; sinceMs: number; tries: Map<string, number> };
+  start?: { serverID: number; deadlineMs: number; sinceMs: number; tries: Map<string, number> };
   failedStarts: number;
   /** After a failed start: no create before this, and why. */
   retry?: { atMs: number; why: string };

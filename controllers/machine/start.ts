@@ -4,6 +4,7 @@ import { hasCode } from "../../hetzner/errors.ts";
 import type { Server } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
 import type { Attachment } from "../cluster/lookup.ts";
+import { SLOW_RETRY_MS } from "../shared/failures.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import type { MachineScope, Memory } from "./scope.ts";
 
@@ -12,6 +13,16 @@ const GRACE_MS = 4000;
 /** Large snapshots take minutes. */
 const BOOT_DEADLINE_MS = 15 * 60_000;
 const TRIES = 3;
+const STEP_REFUSALS = [
+  "locked",
+  "conflict",
+  "server_already_attached",
+  "service_error",
+  "no_subnet_available",
+  "resource_limit_exceeded",
+  "ip_not_available",
+  "invalid_input",
+];
 
 type Start = NonNullable<Memory["start"]>;
 
@@ -34,8 +45,9 @@ export async function startServer(
   if (server.status !== "off" && server.status !== "running") {
     const start = startOf(scope, server);
     start.sinceMs = Infinity;
-    const leftMs = Date.parse(server.created) + BOOT_DEADLINE_MS - nowMs;
-    if (leftMs > 0 || server.status === "deleting") return starting(server, Math.max(leftMs, 60_000));
+    const leftMs = start.deadlineMs - nowMs;
+    if (leftMs > 0 || !["initializing", "starting"].includes(server.status))
+      return starting(server, Math.max(leftMs, 60_000));
     return discard(scope, server, `It was still ${server.status} after ${BOOT_DEADLINE_MS / 60_000} minutes.`);
   }
   const start = startOf(scope, server);
@@ -51,8 +63,12 @@ export async function startServer(
   return hopeless ?? send(scope, server, start, command, attachment);
 }
 
-function startOf({ memory }: MachineScope, server: Server): Start {
-  if (memory.start?.serverID !== server.id) memory.start = { serverID: server.id, sinceMs: Infinity, tries: new Map() };
+/** The deadline counts from when we first see the server, as an old one may have been waiting for us all along. */
+function startOf({ memory, pass }: MachineScope, { id: serverID }: Server): Start {
+  if (memory.start?.serverID !== serverID) {
+    const deadlineMs = pass.context.clock.now() + BOOT_DEADLINE_MS;
+    memory.start = { serverID, deadlineMs, sinceMs: Infinity, tries: new Map() };
+  }
   return memory.start;
 }
 
@@ -62,7 +78,7 @@ async function diagnose(scope: MachineScope, server: Server, tries: number): Pro
   const history = await project.servers.history(server.id, caller);
   const failed = history.find((action) => action.status === "error");
   const why = failed ? describeFailure(failed) : "Its actions did not finish.";
-  const overdue = pass.context.clock.now() - Date.parse(server.created) > BOOT_DEADLINE_MS;
+  const overdue = pass.context.clock.now() > startOf(scope, server).deadlineMs;
   const busy = history.some((action) => action.status === "running");
   const broken = history.some((action) => action.command === "create_server" && action.status === "error");
   if (server.status === "off" && (broken || tries >= TRIES || (busy && overdue))) return discard(scope, server, why);
@@ -90,19 +106,7 @@ async function send(
     await scope.project.servers.command(server, command, body, scope.caller);
   } catch (error) {
     // Only Hetzner's word that the step cannot be done counts against the server: an outage does not.
-    if (
-      !hasCode(
-        error,
-        "locked",
-        "conflict",
-        "server_already_attached",
-        "service_error",
-        "no_subnet_available",
-        "resource_limit_exceeded",
-        "ip_not_available",
-        "invalid_input",
-      )
-    ) {
+    if (!hasCode(error, ...STEP_REFUSALS)) {
       start.tries.set(command, (start.tries.get(command) ?? 1) - 1);
       throw error;
     }
@@ -113,6 +117,14 @@ async function send(
 /** Removes a server that never booted. A stopped one is billed like any other. */
 async function discard(scope: MachineScope, server: Server, why: string): Promise<Setback> {
   const { project, caller } = scope;
+  const history = await project.servers.history(server.id, caller);
+  // A machine that is restored without its provider ID finds a server that has run, and may hold data.
+  if (history.some(({ command, status }) => command === "start_server" && status === "success"))
+    return stalled(
+      "ServerFailedToStart",
+      `Server ${server.id} does not start, and is kept because it has run before. ${why} Power it on, or delete the Machine.`,
+      SLOW_RETRY_MS,
+    );
   await project.servers.read(server.id, caller);
   const fresh = project.servers.owned(scope.labels).find(({ id }) => id === server.id);
   if (fresh?.status !== server.status) return starting(server, 1);

@@ -53,10 +53,17 @@ export async function claim<T extends Claimant>(pass: Pass<T>, options: ClaimOpt
       60_000,
     );
   }
+  // A cluster that is recovered from its manifest creates nothing, and still has something for a later token to see.
+  const recovered =
+    object.kind === "HetznerCluster" && seen.some(({ labels }) => labels[LABEL.ownerKind] === object.kind);
   await pass.store({
     finalizer: true,
     spec: { clusterID: id },
-    annotations: { [STATE.claim]: claimOf(object), [STATE.token]: project.fingerprint },
+    annotations: {
+      [STATE.claim]: claimOf(object),
+      [STATE.token]: project.fingerprint,
+      ...(recovered && { [STATE.created]: "true" }),
+    },
   });
   return ready({ ...connection, identity });
 }

@@ -5,6 +5,7 @@ import { validateTraffic } from "../openapi.ts";
 import { type ClusterOptions, setToken, TestCluster } from "./cluster.ts";
 
 export * from "./cluster.ts";
+export * from "./project.ts";
 export { eventually };
 
 interface KubeEvent extends KubeObject {
