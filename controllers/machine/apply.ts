@@ -54,7 +54,7 @@ export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): 
     const { name, id, server_type: type, location } = server;
     context.events.normal(object, "ServerRunning", `Server ${name} (${id}) runs as ${type.name} in ${location.name}.`);
   }
-  Object.assign(pass.status, statusOf(server, pass.status), { initialization: { provisioned: true } });
+  Object.assign(pass.status, statusOf(server, pass.status, true), { initialization: { provisioned: true } });
   const repaired = await pass.attempt(() => repair(scope, server));
   if (repaired.state === "ready") pass.removeCondition("ServerUpToDate");
   else pass.report("ServerUpToDate", repaired);
@@ -79,7 +79,7 @@ async function provision(scope: MachineScope): Promise<Result<Server>> {
     if (created.state !== "ready") return created;
     server = created.status;
   }
-  Object.assign(pass.status, statusOf(server, pass.status));
+  Object.assign(pass.status, statusOf(server, pass.status, false));
   const attachment = await findAttachment(scope);
   if (attachment.state !== "ready") return attachment;
   const started = await startServer(scope, server, attachment.status);

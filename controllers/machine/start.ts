@@ -83,7 +83,7 @@ async function diagnose(scope: MachineScope, server: Server, tries: number): Pro
   const broken = history.some((action) => action.command === "create_server" && action.status === "error");
   if (server.status === "off" && (broken || tries >= TRIES || (busy && overdue))) return discard(scope, server, why);
   // A server that runs has used its bootstrap data, so it is kept, and the attachment is tried ever more slowly.
-  if (tries >= TRIES - 1)
+  if (server.status === "running" && tries >= TRIES - 1)
     memory.retry = { atMs: 0, why: `Server ${server.id} runs without its private network. ${why}` };
   if (!busy) return undefined;
   const start = startOf(scope, server);

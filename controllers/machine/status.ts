@@ -10,8 +10,9 @@ export function addressesOf({ public_net: { ipv4, ipv6 }, private_net: networks 
   return [...external, ...networks.map(({ ip }): MachineAddress => ({ type: "InternalIP", address: ip }))];
 }
 
-export function statusOf(server: Server, earlier: HetznerMachineStatus): HetznerMachineStatus {
+export function statusOf(server: Server, earlier: HetznerMachineStatus, provisioned: boolean): HetznerMachineStatus {
   const { server_type: type, location } = server;
+  const booting = server.status === "initializing" || (server.status === "off" && !provisioned);
   return {
     serverID: server.id,
     serverType: type.name,
@@ -21,7 +22,7 @@ export function statusOf(server: Server, earlier: HetznerMachineStatus): Hetzner
     region: location.name,
     failureDomain: location.name,
     // The steps of a boot are not worth a write each.
-    instanceState: server.status === "initializing" ? "starting" : server.status,
+    instanceState: booting ? "starting" : server.status,
     addresses: server.status === "running" || earlier.addresses ? addressesOf(server) : undefined,
   };
 }
