@@ -87,7 +87,7 @@ function unknownFields(object: JsonObject, known: readonly string[]): Finding[] 
   );
 }
 
-function* checkMetadata(metadata: unknown, isNamespaced: boolean): Generator<Finding> {
+export function* checkMetadata(metadata: unknown, isNamespaced: boolean): Generator<Finding> {
   if (!isJsonObject(metadata)) return yield refuse("name", "is missing", "Set it");
   yield* unknownFields(metadata, METADATA_FIELDS);
   const { name, namespace, generateName } = metadata;

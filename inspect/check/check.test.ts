@@ -79,6 +79,11 @@ test.for([
     "enabled: true\n    subnetCidrBlock: 10.0.0.0/29",
     /^32 error .*5 machines are too many: the subnet 10.0.0.0\/29 holds 4/,
   ],
+  ["replicas: 2", 'replicas: "2"', /^52 error spec.replicas: "2" is not a count/],
+  ["HetznerCluster, name: prod }", "HetznerCluster }", /^8 error spec.infrastructureRef.name: is missing/],
+  ["kind: MachineDeployment", "kind: Machinedeployment", /^48 error kind: .*Did you mean "MachineDeployment"/],
+  ["{ name: prod-md }", "{ name: prod_md }", /^49 error metadata.name: "prod_md" is not a valid name/],
+  ["[10.244.0.0/16]", "10.244.0.0/16", /^6 error .*cidrBlocks: is not a list/],
   ["replicas: 2", "replicas: 97", /^52 error .*100 machines are too many: a Hetzner network holds 99/],
   ["replicas: 2", "replicas: 96", /^52 warning .*leave no room for a rollout/],
   [

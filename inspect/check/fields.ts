@@ -1,8 +1,10 @@
 /** Reading objects that nothing has validated. */
 import { isJsonObject, valueAt } from "../../api/json.ts";
 
+export const CORE_GROUP = "cluster.x-k8s.io";
+
 export function isClusterApiGroup(group: string): boolean {
-  return group === "cluster.x-k8s.io" || group.endsWith(".cluster.x-k8s.io");
+  return group === CORE_GROUP || group.endsWith(`.${CORE_GROUP}`);
 }
 
 export function groupOf(apiVersion: string): string {

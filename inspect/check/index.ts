@@ -3,6 +3,7 @@ import type { ReadOnlyCloud } from "../connect.ts";
 import { judge } from "./admission.ts";
 import { Bundle } from "./bundle.ts";
 import { checkPlan, KNOWN_BALANCERS } from "./capacity.ts";
+import { checkClusterApiObject } from "./cluster-api.ts";
 import { checkInCloud, type Estimate } from "./cloud.ts";
 import type { Source } from "./files.ts";
 import { readManifests } from "./manifests.ts";
@@ -64,6 +65,9 @@ export async function check(
   const view = cloud && isWhole ? await viewProject(cloud) : undefined;
   for (const plan of plans) problems.push(...checkPlan(plan, view?.balancerTypes ?? KNOWN_BALANCERS));
   const estimate = view && (await checkInCloud(view, plans, problems));
+  // A refused object may have been misread, or left out.
+  if (estimate && problems.some(({ severity, stage }) => severity === "error" && stage === "admission"))
+    estimate.complete = false;
 
   const findings = inOrder(problems, sources);
   const errors = findings.filter(({ severity }) => severity === "error").length;
@@ -76,7 +80,7 @@ function checkObject(manifest: Manifest, bundle: Bundle, problems: Problem[]): b
   for (const finding of variables) problems.push(problemIn(manifest, "variables", finding));
   const verdict = judge(manifest);
   const unexpanded = new Set(variables.map(({ path }) => path));
-  for (const finding of verdict?.findings ?? [])
+  for (const finding of verdict?.findings ?? checkClusterApiObject(manifest))
     if (!unexpanded.has(finding.path)) problems.push(problemIn(manifest, "admission", finding));
   if (verdict?.stored) bundle.stored.set(manifest, verdict.stored);
 

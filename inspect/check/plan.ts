@@ -2,16 +2,15 @@
 import { findKind } from "../../api/families.ts";
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import { type JsonObject, listAt, objectAt, valueAt } from "../../api/json.ts";
-import { CONTROL_PLANE_LABEL, GROUP } from "../../api/names.ts";
+import { CONTROL_PLANE_LABEL, GROUP, MANAGED_BY_ANNOTATION } from "../../api/names.ts";
 import type { HetznerClusterSpec, HetznerMachineSpec } from "../../api/v1beta2/index.ts";
 import { didYouMean } from "../suggest.ts";
 import { judge } from "./admission.ts";
 import type { Bundle } from "./bundle.ts";
-import { isWithin, textAt, walk } from "./fields.ts";
+import { CORE_GROUP, isWithin, textAt, walk } from "./fields.ts";
 import { type Manifest, type Problem, problemIn, type Stage } from "./problem.ts";
 import { classOf, patchTemplate, type Use } from "./topology.ts";
 
-const CORE = "cluster.x-k8s.io";
 const AUTOSCALER_MAX = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 
 /** A spec with its defaults, and the way back to where it is written. */
@@ -50,7 +49,7 @@ export interface Plan {
 export function plansOf(bundle: Bundle, problems: Problem[]): Plan[] {
   const planner = new Planner(bundle, problems);
   return [
-    ...bundle.ofKind(CORE, "Cluster").flatMap((cluster) => planner.ofCluster(cluster) ?? []),
+    ...bundle.ofKind(CORE_GROUP, "Cluster").flatMap((cluster) => planner.ofCluster(cluster) ?? []),
     ...planner.ofRest(),
   ];
 }
@@ -65,7 +64,7 @@ class Planner {
     this.#bundle = bundle;
     this.#problems = problems;
     const workers = ["MachineDeployment", "MachineSet", "MachinePool", "Machine"].flatMap((kind) =>
-      bundle.ofKind(CORE, kind),
+      bundle.ofKind(CORE_GROUP, kind),
     );
     // What has an owner is a copy out of a running cluster, and is counted through that owner.
     const roots = workers.filter(
@@ -76,7 +75,7 @@ class Planner {
       roots,
       ({ object, namespace }) => `${namespace}/${textAt(object, "spec", "clusterName")}`,
     );
-    for (const clusterClass of bundle.ofKind(CORE, "ClusterClass"))
+    for (const clusterClass of bundle.ofKind(CORE_GROUP, "ClusterClass"))
       for (const [, value] of walk(clusterClass.object.spec, "")) this.#used.add(bundle.follow(clusterClass, value));
   }
 
@@ -110,8 +109,7 @@ class Planner {
   }
 
   #ofRoot({ name, namespace }: Manifest, infrastructure: Manifest | undefined): Plan {
-    const isManagedElsewhere =
-      "cluster.x-k8s.io/managed-by" in objectAt(infrastructure?.object, ["metadata", "annotations"]);
+    const isManagedElsewhere = MANAGED_BY_ANNOTATION in objectAt(infrastructure?.object, ["metadata", "annotations"]);
     return {
       name,
       namespace,
@@ -133,7 +131,7 @@ class Planner {
     if (!template) return [];
     const machine = this.#part<HetznerMachineSpec>(this.#bundle.follow(source, template), "machine");
     const isControlPlane =
-      group !== CORE || (kind === "Machine" && CONTROL_PLANE_LABEL in objectAt(object, ["metadata", "labels"]));
+      group !== CORE_GROUP || (kind === "Machine" && CONTROL_PLANE_LABEL in objectAt(object, ["metadata", "labels"]));
     return [{ ...sized(source, "spec", object.spec, object), isControlPlane, machine }];
   }
 

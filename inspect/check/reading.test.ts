@@ -63,6 +63,8 @@ test.for([
   ["UTF-16 without a mark", Buffer.from(yaml, "utf16le"), "error: is not UTF-8 text"],
   ["CR alone", yaml.replaceAll("\n", "\r"), "1 error: a line ends in CR alone"],
   ["tabs", `${head}spec:\n\ta: 1`, "4 error: is not valid YAML"],
+  ["an open bracket", `a: [b\n${head}`, "2 error: is not valid YAML"],
+  ["an open quote", `a: "b\n${head}`, "1 error: is not valid YAML"],
   ["content after ---", "--- {}", "1 error: kubectl allows only a comment after ---"],
   ["a misspelt kind field", "apiVersion: v1\nKind: Thing", '2 error: "Kind" is not a field'],
   ["a bare list", `[${JSON.stringify(thing)}]`, "1 error: this document is not a Kubernetes object"],

@@ -4,17 +4,15 @@ import { GROUP } from "../../api/names.ts";
 import type { HetznerClusterIdentitySpec, HetznerClusterSpec } from "../../api/v1beta2/index.ts";
 import { didYouMean } from "../suggest.ts";
 import { type Bundle, type Target, targetOf } from "./bundle.ts";
-import { isClusterApiGroup, textAt, walk } from "./fields.ts";
+import { CORE_GROUP, isClusterApiGroup, textAt, walk } from "./fields.ts";
 import type { Manifest } from "./problem.ts";
 import { classOf } from "./topology.ts";
-
-const CORE = "cluster.x-k8s.io";
 
 /** Files with a Cluster or ClusterClass are taken to be complete. Without one, the rest may be applied already. */
 export function* checkReferences(manifest: Manifest, bundle: Bundle): Generator<Finding> {
   const { object, group, kind, namespace } = manifest;
   if (!isClusterApiGroup(group)) return;
-  const isComplete = ["Cluster", "ClusterClass"].some((root) => bundle.ofKind(CORE, root).length > 0);
+  const isComplete = ["Cluster", "ClusterClass"].some((root) => bundle.ofKind(CORE_GROUP, root).length > 0);
   const report = isComplete ? refuse : warn;
   const topology = valueAt(object, ["spec", "topology"]);
   // The references of a topology's Cluster point at what Cluster API makes.
@@ -24,8 +22,8 @@ export function* checkReferences(manifest: Manifest, bundle: Bundle): Generator<
       yield* missing(bundle, target, `${field}.name`, report);
   }
   const clusterName = textAt(object, "spec", "clusterName");
-  if (clusterName && group === CORE) {
-    const hasClusters = bundle.ofKind(CORE, "Cluster").length > 0;
+  if (clusterName && group === CORE_GROUP) {
+    const hasClusters = bundle.ofKind(CORE_GROUP, "Cluster").length > 0;
     yield* missing(
       bundle,
       { group, kind: "Cluster", namespace, name: clusterName },

@@ -1,6 +1,6 @@
 /** Reads YAML and JSON into the values that kubectl would send, and remembers the line of each. */
 import { Composer, type CST, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, Parser } from "yaml";
-import type { Node, Scalar, YAMLMap } from "yaml";
+import type { Document, Node, Scalar, YAMLError, YAMLMap } from "yaml";
 import { quote } from "../../api/finding.ts";
 import { isJsonObject, type JsonObject } from "../../api/json.ts";
 import { Unreadable } from "./problem.ts";
@@ -9,6 +9,8 @@ import { resolvePlain } from "./scalars.ts";
 export const DEEPEST_NESTING = 100;
 /** What the aliases of one file may add. A value counts as one, and one more for every 100 characters. */
 export const MOST_ALIASED_VALUES = 100_000;
+
+const MOST_REREAD_CHARACTERS = 2 ** 21;
 
 /** A piece of a file that holds one document. */
 export interface Chunk {
@@ -28,6 +30,7 @@ export class YamlReader {
   readonly #lines = new WeakMap<object, Map<string, number>>();
   #anchors = new Map<string, Anchored | undefined>();
   #lineAt: (offset: number) => number = () => 1;
+  #reread = 0;
   #aliased = 0;
   #size = 0;
   #deepest = 0;
@@ -38,24 +41,44 @@ export class YamlReader {
   }
 
   read({ text, firstLine }: Chunk): { value: unknown; line: number } {
-    const counter = new LineCounter();
-    counter.addNewLine(0);
-    this.#lineAt = (offset) => counter.linePos(offset).line + firstLine - 1;
     this.#anchors = new Map();
-    const composer = new Composer({ schema: "failsafe", uniqueKeys: false, strict: false });
-    const [document, next] = composer.compose(this.#tokens(text, counter), true, text.length);
-    const [error] = document?.errors ?? [];
-    if (error) {
-      const fix = error.code === "TAB_AS_INDENT" ? "Indent with spaces" : "Check the indentation, brackets and quotes";
-      // The parser's message may go on to quote the input, which may be a Secret.
-      const reason = error.message.split(": ")[0]?.slice(0, 120);
-      throw new Unreadable(`is not valid YAML: ${reason}`, fix, this.#lineAt(error.pos[0]));
-    }
+    const [document, next] = this.#parseLeniently(text, firstLine);
     if (next?.contents && !(isScalar(next.contents) && !next.contents.value)) {
       const line = this.#lineAt(next.range[0]);
       throw new Unreadable("kubectl would ignore everything from here to the next ---", "Put --- before it", line);
     }
     return { value: this.#convert(document?.contents, 0), line: this.#line(document?.contents) };
+  }
+
+  /** kubectl lets brackets and quotes continue at any indentation. Such a line is indented, and the text read again. */
+  #parseLeniently(text: string, firstLine: number): Document.Parsed[] {
+    const lines = text.split("\n");
+    let refusal: Unreadable | undefined;
+    for (let indented = -1; ;) {
+      const documents = this.#parse(lines.join("\n"), firstLine);
+      const [error] = documents[0]?.errors ?? [];
+      if (!error) return documents;
+      let index = this.#lineAt(error.pos[0]) - firstLine;
+      const openQuote = /^Missing closing (.)quote/.exec(error.message)?.[1];
+      const blamed = openQuote ? lines.findLastIndex((line, at) => at <= index && line.includes(openQuote)) : index;
+      refusal ??= syntaxError(error, lines[blamed] ?? "", blamed + firstLine);
+      if (openQuote) index = lines.findIndex((line, at) => at > index && line.trim() !== "");
+      this.#reread += text.length;
+      const mayHelp = openQuote || error.message.includes("sufficiently indented");
+      if (!mayHelp || index <= indented || index >= lines.length || this.#reread > MOST_REREAD_CHARACTERS)
+        throw refusal;
+      lines[index] = " ".repeat(DEEPEST_NESTING) + lines[index];
+      indented = index;
+    }
+  }
+
+  #parse(text: string, firstLine: number): Document.Parsed[] {
+    const counter = new LineCounter();
+    counter.addNewLine(0);
+    this.#lineAt = (offset) => counter.linePos(offset).line + firstLine - 1;
+    const composer = new Composer({ schema: "failsafe", uniqueKeys: false, strict: false });
+    const [document, next] = composer.compose(this.#tokens(text, counter), true, text.length);
+    return [document, next].filter((each) => each !== undefined);
   }
 
   /** Stops at the first level too many, before any recursion has seen it. */
@@ -154,4 +177,16 @@ export class YamlReader {
 
 function tooDeep(line: number): Unreadable {
   return new Unreadable(`is nested more than ${DEEPEST_NESTING} levels deep`, "Flatten it", line);
+}
+
+function syntaxError({ code, message }: YAMLError, text: string, line: number): Unreadable {
+  const hints: [applies: boolean, fix: string][] = [
+    [code === "TAB_AS_INDENT", "Indent with spaces"],
+    [text.includes("\u00a0"), "Replace the no-break space with a plain one"],
+    [text.startsWith("```"), "Remove the Markdown fence"],
+    [/^\s*\/[/*]/.test(text), "Remove the comment: JSON has none, and YAML's start with #"],
+  ];
+  const fix = hints.find(([applies]) => applies)?.[1] ?? "Check the indentation, brackets and quotes";
+  // The parser's message may go on to quote the input, which may be a Secret.
+  return new Unreadable(`is not valid YAML: ${message.split(": ")[0]?.slice(0, 120)}`, fix, line);
 }

@@ -16,6 +16,7 @@ export interface InventoryOptions {
 export interface Inventory extends Classified {
   currency: string;
   monthlyCost: string;
+  /** A server's addresses are not counted beside it. */
   orphans: number;
   /** Projects that could not be read, and are missing. */
   warnings: string[];
@@ -60,6 +61,6 @@ export async function takeInventory({ management, token, endpoint, progress }: I
   const classified = classify([...resources.values()], owners);
   const orphans = classified.clusters
     .flatMap((cluster) => cluster.resources)
-    .filter(({ status }) => status === "orphan").length;
+    .filter(({ status, kind }) => status === "orphan" && kind !== "primary_ip").length;
   return { currency, monthlyCost: totalOf([...resources.values()]), orphans, warnings, ...classified };
 }

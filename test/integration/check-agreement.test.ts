@@ -147,6 +147,16 @@ merged: [{<<: [*one, *two], a: 0}, {a: 0, <<: *one}]
 twice: 1
 twice: 2
 tight: "a"#comment
+loose:
+  list: [
+"a",
+  {b: 1,
+c: 2}
+]
+  quoted: "a
+b
+
+  c"
 text: |+
   a
 

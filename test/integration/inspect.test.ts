@@ -37,6 +37,8 @@ const test = base.extend({
   },
 });
 
+test.override({ clockSpeed: 60 });
+
 test("check reads standard input, prints the price, and tells findings from failure", async ({ caphz, project }) => {
   project.addSSHKey("laptop");
   const [priced, wrong, unauthorized, usage] = await Promise.all([
