@@ -185,6 +185,24 @@ describe.concurrent("a machine pool", () => {
     for (const { id } of project.servers) expect(project.userData(id)).toContain("echo new");
   });
 
+  test("counts a Node only after minReadySeconds, and stands still once its MachinePool names another pool", async ({
+    manager: _manager,
+    aCluster,
+    cleanup,
+    elapse,
+  }) => {
+    const pool = await TestPool.create(await (await aCluster()).provisioned(), cleanup, { replicas: 1 });
+    const members = namesOf(await pool.settled(1));
+
+    await pool.ask({ template: { spec: { minReadySeconds: 86_400 } } });
+    expect((await pool.reaches("ScalingUp")).message).toBe("0 of 1 Nodes are ready.");
+
+    await pool.ask({ replicas: 2, template: { spec: { infrastructureRef: { name: "other" } } } });
+    expect((await pool.reaches("WaitingForMachinePool")).message).toContain("other");
+    await elapse(10_000);
+    expect(namesOf(await pool.members())).toEqual(members);
+  });
+
   test("names what the API server has against a new member", async ({ manager: _manager, aCluster, cleanup }) => {
     const pool = await TestPool.create(await aCluster(), cleanup, { replicas: 0 });
     await pool.patch({ spec: { template: { metadata: { labels: { team: "not a label" } } } } });

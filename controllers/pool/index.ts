@@ -11,15 +11,13 @@ const GATHER_MS = 250;
 
 /** None while the feature gate is off. */
 export function poolControllers(context: Context): Runnable[] {
-  const { caches, options, clock, logger, registry } = context;
+  const { caches, options } = context;
   if (!caches.pools) return [];
   const { machinePools: owners, hetznerMachinePools: informer } = caches.pools;
   const reconciler = { resource: hetznerMachinePools, informer, apply: applyPool, remove: removePool };
   const controller = new Controller({
+    ...context,
     name: "hetznermachinepool",
-    clock,
-    logger,
-    registry,
     backoff: CLOUD_BACKOFF,
     concurrency: options.poolConcurrency,
     resync: { periodMs: options.syncPeriodMs, keys: () => informer.keys() },

@@ -45,13 +45,11 @@ function controllerOf<T extends Subject>(
   informer: Informer<T>,
   reconcile: Reconcile,
 ): Runnable {
-  const { clock, logger, registry, options } = context;
+  const { options } = context;
   const resync = { periodMs: options.syncPeriodMs, keys: () => informer.keys() };
   const controller = new Controller({
+    ...context,
     name,
-    clock,
-    logger,
-    registry,
     backoff: CLOUD_BACKOFF,
     concurrency: options.clusterConcurrency,
     resync,

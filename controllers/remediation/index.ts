@@ -8,14 +8,12 @@ import { applyRemediation } from "./reconcile.ts";
 
 export function remediationControllers(context: Context): Runnable[] {
   return (["HetznerRemediation", "HCloudRemediation"] as const).map((kind) => {
-    const { caches, options, clock, logger, registry } = context;
+    const { caches, options } = context;
     const resource = ours<HetznerRemediation>(kind);
     const informer = caches.add(resource);
     const controller = new Controller({
+      ...context,
       name: kind.toLowerCase(),
-      clock,
-      logger,
-      registry,
       backoff: CLOUD_BACKOFF,
       concurrency: options.machineConcurrency,
       resync: { periodMs: options.syncPeriodMs, keys: () => informer.keys() },
