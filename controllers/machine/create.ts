@@ -1,4 +1,5 @@
 import { BLOCK_MOVE_ANNOTATION } from "../../api/names.ts";
+import type { CreateRequest } from "../../hetzner/collection.ts";
 import { hasCode } from "../../hetzner/errors.ts";
 import { carries, digest, roleLabels, serverNames } from "../../hetzner/ownership.ts";
 import { isGroupFull } from "../../hetzner/spread.ts";
@@ -118,27 +119,42 @@ async function order(scope: MachineScope, origin: Origin, shape: Shape): Promise
   project.client.budget.takeTurn(metadata.uid ?? metadata.name, caller);
   const earlierName = annotation(pass.object, STATE.creating);
   const name = await announceCreate(scope, earlierName ?? freeName(scope));
-  const place = await reservePlace(scope);
-  if (place.state !== "ready") return place;
   const labels = {
     ...spec.labels,
     ...inheritedServerLabels(scope.hetznerCluster, pass.object),
     ...scope.labels,
     ...roleLabels(isControlPlane(pass.object) ? "control-plane" : "worker"),
   };
-  const request = { ...shape, name, labels, user_data: userData.status, placement_group: place.status?.groupID };
+  const request = { ...shape, name, labels, user_data: userData.status };
   try {
-    const attempt = await project.stock.attempt(wanted, () => project.servers.create(request, caller));
-    if ("created" in attempt) await rereadPrimaryIPs(scope, attempt.created);
-    return "created" in attempt ? ready(attempt.created) : { state: "refused", refusal: attempt.refused };
+    const attempt = await project.stock.attempt(wanted, () => createInGroup(scope, request));
+    if ("refused" in attempt) return { state: "refused", refusal: attempt.refused };
+    if (attempt.created.state === "ready") await rereadPrimaryIPs(scope, attempt.created.status);
+    return attempt.created;
   } catch (error) {
     // The next token must not be asked to see a server that this one could not create.
     if (!earlierName && hasCode(error, "token_readonly", "unauthorized"))
       await pass.store({ annotations: { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } });
-    if (place.status && isGroupFull(error)) project.spread.markFull(place.status.groupID);
-    else if (hasCode(error, "name_taken") && name !== namesOf(scope)[1]) await announceCreate(scope, spareName(scope));
-    else throw error;
-    return waiting("ServerStarting", "The server is being created.", 1);
+    if (!hasCode(error, "name_taken") || name === namesOf(scope)[1]) throw error;
+    await announceCreate(scope, spareName(scope));
+    return tryAgain();
+  }
+}
+
+const tryAgain = (): Setback => waiting("ServerStarting", "The server is being created.", 1);
+
+/** The place is taken last, so that machines which queue behind a refusal open no group that none of them gets into. */
+async function createInGroup(scope: MachineScope, request: CreateRequest): Promise<Result<Server>> {
+  const { pass, project, caller } = scope;
+  // A refusal of the group says nothing about the stock of servers.
+  const place = await pass.attempt(() => reservePlace(scope));
+  if (place.state !== "ready") return place;
+  try {
+    return ready(await project.servers.create({ ...request, placement_group: place.status?.groupID }, caller));
+  } catch (error) {
+    if (!place.status || !isGroupFull(error)) throw error;
+    project.spread.markFull(place.status.groupID);
+    return tryAgain();
   } finally {
     place.status?.release();
   }
