@@ -16,7 +16,7 @@ const SETTLE_MS = 10_000;
 const WINDOW_MS = 6 * 60_000;
 
 const cleanup = new Cleanup();
-const clock = fastClock(20);
+const clock = fastClock(10);
 cleanup.add(() => clock.stop());
 const simulator = await startSimulator({ clock, actionMs: 1000 });
 cleanup.add(() => simulator.close());

@@ -79,7 +79,7 @@ export class ServerDirectory implements NodeServers {
     const found = await this.find(node, caller);
     const stale = clock.now() - (project.servers.listedAtMs ?? 0) > CLOUD_FRESH_MS;
     if (found.kind === "robot") await robot?.account?.servers(ROBOT_FRESH_MS);
-    else if (found.kind === "cloud" && stale && !fence) await project.servers.read(found.server.id, caller);
+    else if (found.kind === "cloud" && stale && !fence) await this.#lookFor(found.server.id, caller);
     else return found;
     return this.find(node, caller);
   }

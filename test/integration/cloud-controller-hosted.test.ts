@@ -3,7 +3,14 @@ import { SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from "../../controllers/workload/
 import { type KubeClient, secrets } from "../../runtime/index.ts";
 import type { Project } from "../../simulator/index.ts";
 import { type ApiServer, startApiServer } from "../support/api-server.ts";
-import { addNetwork, addServer, clearCluster, eventsAbout, nodeNamed } from "../support/cloud-controller.ts";
+import {
+  addNetwork,
+  addServer,
+  clearCluster,
+  whenEvent,
+  whenInitialized,
+  nodeNamed,
+} from "../support/cloud-controller.ts";
 import { registerNode, routesOf, setReady, taintsOf } from "../support/cloud-controller.ts";
 import { kubeconfigText } from "../support/kubeconfig.ts";
 import { allReady, eventually, setToken, test, type TestCluster } from "../support/scenario/index.ts";
@@ -44,13 +51,8 @@ async function dataOf(kube: KubeClient, name: string) {
 
 const serverOf = (project: Project, machine: string) =>
   project.servers.find(({ labels }) => labels["caphz.cluster.x-k8s.io/owner"] === machine)!;
-const initialized = (name: string) =>
-  eventually(async () => {
-    expect(await taintsOf(api, name)).toEqual([]);
-    return (await nodeNamed(api, name))!;
-  });
-const hasEvent = (name: string, pattern: RegExp) =>
-  eventually(async () => expect(await eventsAbout(api, name)).toMatch(pattern));
+const initialized = (name: string) => whenInitialized(api, name);
+const hasEvent = (name: string, pattern: RegExp) => whenEvent(api, name, pattern);
 
 test("serves a cluster's Nodes without a token inside it, and takes its routes along though its API is down", async ({
   aCluster,

@@ -7,7 +7,8 @@ import {
   addNetwork,
   addServer,
   clearCluster,
-  eventsAbout,
+  whenEvent,
+  whenInitialized,
   installCloudController,
 } from "../support/cloud-controller.ts";
 import { nodeNamed, registerNode, routesOf, setReady } from "../support/cloud-controller.ts";
@@ -44,13 +45,8 @@ const test = base.extend<{ start: Start }>({
 });
 test.override({ clockSpeed: 200 });
 
-const initialized = (name: string) =>
-  eventually(async () => {
-    expect(await taintsOf(api, name)).toEqual([]);
-    return (await nodeNamed(api, name))!;
-  });
-const hasEvent = (name: string, pattern: RegExp) =>
-  eventually(async () => expect(await eventsAbout(api, name)).toMatch(pattern));
+const initialized = (name: string) => whenInitialized(api, name);
+const hasEvent = (name: string, pattern: RegExp) => whenEvent(api, name, pattern);
 const isGone = (name: string) => eventually(async () => (await nodeNamed(api, name)) === undefined);
 const unavailable = async (name: string) => conditionOf((await nodeNamed(api, name))!, "NetworkUnavailable")?.status;
 const joined = (server: { id: number }) => ({ providerID: `hcloud://${server.id}`, initialized: true });

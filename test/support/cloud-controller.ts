@@ -7,6 +7,7 @@ import { type Node, nodes, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../../c
 import { createLogger, type KubeObject, type Resource } from "../../runtime/index.ts";
 import type { Project, Simulator, wire } from "../../simulator/index.ts";
 import type { ApiAccess } from "./api-server.ts";
+import { eventually } from "./eventually.ts";
 import { writeKubeconfig } from "./kubeconfig.ts";
 import { hetznerEnvironment } from "./manager-process.ts";
 import { applyManifests, parseManifests } from "./manifests.ts";
@@ -107,10 +108,23 @@ export async function taintsOf(api: ApiAccess, name: string): Promise<string[] |
   return node && (node.spec.taints ?? []).map(({ key }) => key);
 }
 
-/** The events about an object, each as "Reason: message". */
-export async function eventsAbout({ kube }: ApiAccess, name: string): Promise<string> {
-  const found = await kube.list(events, { fieldSelector: `involvedObject.name=${name}` });
-  return found.map(({ reason, message }) => `${reason}: ${message}`).join("\n");
+/** Waits until the Node has no taint left. */
+export function whenInitialized(api: ApiAccess, name: string): Promise<Node> {
+  return eventually(async () => {
+    const node = await nodeNamed(api, name);
+    if (node && !node.spec.taints?.length) return node;
+    throw new Error(`Node ${name} is not initialised: ${JSON.stringify(node?.spec)}`);
+  });
+}
+
+/** Waits for an event about the object that matches as "Reason: message". */
+export function whenEvent({ kube }: ApiAccess, name: string, pattern: RegExp): Promise<void> {
+  return eventually(async () => {
+    const found = await kube.list(events, { fieldSelector: `involvedObject.name=${name}` });
+    const lines = found.map(({ reason, message }) => `${reason}: ${message}`);
+    if (!lines.some((line) => pattern.test(line)))
+      throw new Error(`${name} has no event ${pattern}: ${lines.join("; ")}`);
+  });
 }
 
 /** Lets the next test use the same API server. */
