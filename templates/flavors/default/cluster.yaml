@@ -52,10 +52,6 @@ spec:
         - description: Ping and path MTU discovery
           protocol: icmp
           sourceIPs: [0.0.0.0/0, "::/0"]
-        - description: Node ports, for Services whose load balancer targets public addresses
-          protocol: tcp
-          port: "30000-32767"
-          sourceIPs: [0.0.0.0/0, "::/0"]
   sshKeys:
     hcloud:
       - name: "${SSH_KEY_NAME}"
@@ -71,6 +67,9 @@ spec:
       enabled: true
     service:
       enabled: true
+      # The firewall closes the node ports on the public addresses.
+      defaults:
+        usePrivateIP: true
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: HetznerRemediationTemplate

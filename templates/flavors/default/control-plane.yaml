@@ -29,7 +29,7 @@ spec:
   template:
     spec:
       type: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE}
-      fallbackTypes: ${HCLOUD_CONTROL_PLANE_FALLBACK_TYPES:=[]}
+      fallbackTypes: ${HCLOUD_CONTROL_PLANE_FALLBACK_TYPES:=[cpx32]}
       imageName: ubuntu-24.04
       placementGroupName: control-plane
 ---

@@ -33,7 +33,7 @@ spec:
   template:
     spec:
       type: ${HCLOUD_WORKER_MACHINE_TYPE}
-      fallbackTypes: ${HCLOUD_WORKER_FALLBACK_TYPES:=[]}
+      fallbackTypes: ${HCLOUD_WORKER_FALLBACK_TYPES:=[cpx32]}
       imageName: ubuntu-24.04
       placementGroupName: md-0
 ---

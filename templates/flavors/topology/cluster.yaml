@@ -28,8 +28,8 @@ spec:
       - name: controlPlaneMachineType
         value: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE}
       - name: controlPlaneFallbackTypes
-        value: ${HCLOUD_CONTROL_PLANE_FALLBACK_TYPES:=[]}
+        value: ${HCLOUD_CONTROL_PLANE_FALLBACK_TYPES:=[cpx32]}
       - name: workerMachineType
         value: ${HCLOUD_WORKER_MACHINE_TYPE}
       - name: workerFallbackTypes
-        value: ${HCLOUD_WORKER_FALLBACK_TYPES:=[]}
+        value: ${HCLOUD_WORKER_FALLBACK_TYPES:=[cpx32]}
