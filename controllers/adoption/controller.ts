@@ -15,6 +15,7 @@ import { CAPH_LEASE } from "./caph.ts";
 import { type ClusterPass, machinesOf, passOver } from "./handover.ts";
 import { caphLeadsIn } from "./hold.ts";
 import { carryReadyOver } from "./inherited.ts";
+import { ADOPTION_REASONS } from "./reasons.ts";
 import { release } from "./release.ts";
 import { clusterAwaitsAdoption, isAdopted, isFromCaph, isHandedBack, MACHINES } from "./stage.ts";
 
@@ -122,7 +123,7 @@ async function takeOver(pass: ClusterPass): Promise<void> {
   if (pass.condition("Released")) pass.removeCondition("Released");
   if (clusterAwaitsAdoption(caches, object)) {
     const outcome = await guarded(pass, adopt);
-    if (outcome.state !== "ready") show(pass, "Adopted", outcome);
+    if (outcome.state !== "ready") showSetback(pass, outcome);
     return;
   }
   showLeader(pass);
@@ -132,6 +133,15 @@ async function takeOver(pass: ClusterPass): Promise<void> {
   if (awaiting().length === 0 || stillLeading(context, true)) return;
   const outcome = await guarded(pass, adopt);
   if (outcome.state !== "ready") await showOnEach(pass, awaiting(), "Adopted", outcome);
+}
+
+/** A cluster that is only being examined may never have seen CAPH, and shows ordinary troubles in the ordinary place. */
+function showSetback(pass: ClusterPass, setback: Setback): void {
+  const { reason } = setback;
+  if (isFromCaph(pass.object) || reason in ADOPTION_REASONS) show(pass, "Adopted", setback);
+  else if (reason !== "Paused") pass.report("Ready", setback);
+  if (reason === "Paused") pass.setCondition("Paused", "True", "Paused");
+  else if (reason !== "CAPHStillLeading") pass.setCondition("Paused", "False", "NotPaused");
 }
 
 /** Says why a cluster that needs no adoption is at a standstill, and takes that back afterwards. */
