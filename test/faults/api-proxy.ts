@@ -1,9 +1,9 @@
 import { once } from "node:events";
-import type { IncomingMessage, ServerResponse } from "node:http";
-import { Agent, createServer, request as send } from "node:https";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { Agent, request as send } from "node:https";
 import type { AddressInfo } from "node:net";
-import { createAuthority, issueCertificate, type KeyPair } from "../support/certificates.ts";
 import type { Credentials } from "../support/kubeconfig.ts";
+import type { ElasticClock } from "./elastic-clock.ts";
 
 /** `hold` keeps back a watch's events, `refuse` cuts a request off before its effect, and `drop` a write after it. */
 export interface Interference {
@@ -19,16 +19,8 @@ export interface ApiProxy {
   stop(): void;
 }
 
-let identity: Promise<{ authority: KeyPair; pair: KeyPair }> | undefined;
-
-async function newIdentity(): Promise<{ authority: KeyPair; pair: KeyPair }> {
-  const authority = await createAuthority();
-  return { authority, pair: await issueCertificate(authority, ["127.0.0.1"]) };
-}
-
 /** Stands between one manager and the API server. It reads requests, so one cache can lag while the others keep up. */
-export async function startApiProxy(upstream: Credentials): Promise<ApiProxy> {
-  const { authority, pair } = await (identity ??= newIdentity());
+export async function startApiProxy(upstream: Credentials, clock: ElasticClock): Promise<ApiProxy> {
   const agent = new Agent({ keepAlive: true, ca: upstream.ca });
   const active = new Set<Interference>();
   const watches = new Map<ServerResponse, () => void>();
@@ -52,6 +44,7 @@ export async function startApiProxy(upstream: Credentials): Promise<ApiProxy> {
       watches.set(response, adjust);
       adjust();
     });
+    void clock.slowDuring(new Promise((resolve) => onward.on("response", resolve).on("close", resolve)));
     onward.on("error", () => response.destroy());
     response.on("close", () => {
       watches.delete(response);
@@ -60,11 +53,11 @@ export async function startApiProxy(upstream: Credentials): Promise<ApiProxy> {
     request.pipe(onward);
   }
 
-  const server = createServer({ ...pair, keepAliveTimeout: 0 }, forward);
+  const server = createServer({ keepAliveTimeout: 0 }, forward);
   await once(server.listen(0, "127.0.0.1"), "listening");
-  const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   return {
-    credentials: { url, ca: authority.cert, token: upstream.token },
+    credentials: { ...upstream, url },
     interfere(interference) {
       active.add(interference);
       watches.forEach((adjust) => adjust());

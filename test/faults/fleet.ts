@@ -50,7 +50,6 @@ export class Fleet {
   readonly #project: Project;
   readonly #clusters: Informer<HetznerCluster>;
   readonly #machines: Informer<HetznerMachine>;
-  readonly #waiting: (() => void)[] = [];
 
   constructor(stage: Stage, namespace: string, project: Project) {
     this.#stage = stage;
@@ -89,19 +88,12 @@ export class Fleet {
     life.members.push({ name: `${cluster}-${ordinal}`, controlPlane, state: "wanted", replaces });
   }
 
-  /** Resolves when what the users want now has been written. */
-  caughtUp(): Promise<void> {
-    return new Promise((resolve) => this.#waiting.push(resolve));
-  }
-
   /** One round of Cluster API's work. `released` hears of each object whose finalizer has gone. */
   async reconcile(released: (what: Life | Member) => void): Promise<void> {
-    const waiting = this.#waiting.splice(0);
     for (const life of this.lives) {
       const first = this.lives.find((each) => each.design.cluster === life.design.cluster && each.state !== "gone");
       if (life === first) await this.#stage.whileUp(() => this.#reconcileCluster(life, released));
     }
-    for (const resume of waiting) resume();
   }
 
   async #reconcileCluster(life: Life, released: (what: Life | Member) => void): Promise<void> {

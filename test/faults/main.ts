@@ -16,7 +16,7 @@ const options = new Command("npm run test:faults --")
   .option("--seeds <count>", "Play this many seeds.", positive, 20)
   .option("--from <number>", "The first of them.", positive, 1)
   .option("--parallel <count>", "Seeds that run at once.", positive, 8)
-  .option("--traces <folder>", "Where the trace of a failed seed is written.", "out/faults")
+  .option("--traces <folder>", "Where the trace of a failed or named seed is written.", "out/faults")
   .parse()
   .opts<{ seed?: number[]; seeds: number; from: number; parallel: number; traces: string }>();
 
@@ -25,23 +25,23 @@ const api = await startManagementApi();
 const stage = new Stage({ kube: api.kube, identity: api.identity, restart: () => api.restart() });
 const startedAt = Date.now();
 const failed: number[] = [];
-const totals = { requests: 0, managers: 0 };
+const totals = { requests: 0, hits: 0, managers: 0 };
 const queue = seeds.values();
 
 async function work(): Promise<void> {
   for (const seed of queue) {
     const result = await runSeed(stage, seed);
     totals.requests += result.requests;
+    totals.hits += result.hits;
     totals.managers += result.managers;
-    if (result.problems.length === 0) {
-      console.log(`Seed ${seed} passed.`);
-      continue;
-    }
-    failed.push(seed);
+    const passed = result.problems.length === 0;
+    console.log(passed ? `Seed ${seed} passed.` : describeFailure(result));
+    if (!passed) failed.push(seed);
+    else if (!options.seed) continue;
     const file = join(options.traces, `seed-${seed}.log`);
     mkdirSync(options.traces, { recursive: true });
     writeFileSync(file, result.trace);
-    console.log(`${describeFailure(result)}\nIts trace: ${file}\n`);
+    console.log(`Its trace: ${file}\n`);
   }
 }
 
@@ -52,7 +52,7 @@ try {
 }
 console.log(
   `${seeds.length - failed.length} of ${seeds.length} seeds passed in ${Math.round((Date.now() - startedAt) / 1000)} s, ` +
-    `with ${totals.requests} Hetzner requests, ${totals.managers} manager starts and ${stage.restarts} API server restarts.`,
+    `with ${totals.requests} Hetzner requests, ${totals.hits} failed requests and actions, ${totals.managers} manager starts and ${stage.restarts} API server restarts.`,
 );
 if (failed.length > 0) console.log(`Failed: ${failed.toSorted((a, b) => a - b).join(" ")}`);
 process.exitCode = failed.length > 0 ? 1 : 0;

@@ -1,18 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { leaseName } from "../../cmd/manager-start.ts";
-import type { Clock } from "../../runtime/index.ts";
 import { leases } from "../../runtime/leader-election.ts";
 import type { Simulator } from "../../simulator/index.ts";
 import { type InProcessManager, startInProcessManager } from "../support/in-process-manager.ts";
 import { writeKubeconfig } from "../support/kubeconfig.ts";
 import { type ApiProxy, type Interference, startApiProxy } from "./api-proxy.ts";
+import type { ElasticClock } from "./elastic-clock.ts";
 import type { Stage } from "./stage.ts";
 
 export interface ManagersOptions {
   stage: Stage;
   namespace: string;
-  clock: Clock;
+  clock: ElasticClock;
   simulator: Simulator;
+  /** Without an election there is no Lease that a busy machine could lose by accident. */
+  elected: boolean;
   fail(problem: unknown): void;
 }
 
@@ -22,11 +24,10 @@ interface Replica {
 }
 
 /** In real time. */
-const LEASE_S = 7;
+const LEASE_S = 12;
 const FLAGS = [
   `--leader-elect-lease-duration=${LEASE_S}s`,
-  "--leader-elect-renew-deadline=5s",
-  "--leader-elect-retry-period=1s",
+  "--leader-elect-renew-deadline=10s",
   "--orphan-collector=enabled",
   // A resync would hide a wake-up that was missed.
   "--sync-period=240h",
@@ -51,7 +52,7 @@ export class Managers {
     return this.#inTurn(async () => {
       if (this.#running.size > 0 || this.#stopped) return;
       const lease = { namespace: stage.identity.namespace, name: leaseName({ namespace, watchFilter: undefined }) };
-      await stage.whileUp(() => stage.kube.delete(leases, lease));
+      if (this.#options.elected) await stage.whileUp(() => stage.kube.delete(leases, lease));
       await this.#start();
     });
   }
@@ -66,7 +67,7 @@ export class Managers {
     await this.#changes;
     const end = this.interfere({ how: "refuse", plural: "leases" });
     await this.#inTurn(async () => (this.#stopped ? undefined : this.#start()));
-    await sleep(LEASE_S * 1000);
+    await this.#options.clock.slowDuring(sleep(LEASE_S * 1000));
     end();
   }
 
@@ -83,13 +84,19 @@ export class Managers {
   }
 
   #inTurn(change: () => Promise<void>): Promise<void> {
-    return (this.#changes = this.#changes.then(change).catch((error: unknown) => this.#options.fail(error)));
+    this.#changes = this.#changes.then(change).catch((error: unknown) => this.#options.fail(error));
+    return this.#options.clock.slowDuring(this.#changes);
   }
 
   async #start(): Promise<void> {
     const { stage, namespace, clock, simulator } = this.#options;
-    const proxy = await startApiProxy(stage.identity.credentials);
-    const flags = [...FLAGS, `--namespace=${namespace}`, `--leader-elect-namespace=${stage.identity.namespace}`];
+    const proxy = await startApiProxy(stage.identity.credentials, clock);
+    const flags = [
+      ...FLAGS,
+      `--leader-elect=${this.#options.elected}`,
+      `--namespace=${namespace}`,
+      `--leader-elect-namespace=${stage.identity.namespace}`,
+    ];
     const kubeconfig = writeKubeconfig(proxy.credentials);
     const replica = { proxy, manager: await startInProcessManager({ kubeconfig, clock, simulator, flags }) };
     this.all.push(replica.manager);

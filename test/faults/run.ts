@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { startSimulator } from "../../simulator/index.ts";
 import { Cleanup } from "../support/cleanup.ts";
-import { fastClock } from "../support/clock.ts";
 import { namespaces } from "../support/resources.ts";
+import { ElasticClock } from "./elastic-clock.ts";
 import { Fleet } from "./fleet.ts";
 import { addForeignResources } from "./foreign.ts";
 import { Invariants } from "./invariants.ts";
@@ -12,10 +11,9 @@ import { describeStep, scheduleOf, type Step } from "./schedule.ts";
 import type { Stage } from "./stage.ts";
 import { act, inject, type World } from "./steps.ts";
 
-const CLOCK_SPEED = 30;
-const ROUND_MS = 100;
-/** Counted in rounds, so that a busy machine or a restart of the API server does not use it up: half an hour at least. */
-const PATIENCE_ROUNDS = 600;
+const ROUND_MS = 2000;
+/** Half an hour. */
+const PATIENCE_ROUNDS = 900;
 const events = { group: "", version: "v1", plural: "events", kind: "Event", namespaced: true };
 
 export interface SeedResult {
@@ -25,37 +23,40 @@ export interface SeedResult {
   /** The steps, Hetzner's requests and the managers' logs, by the fast clock. */
   trace: string;
   requests: number;
+  /** Requests that met an injected fault or the rate limit, and actions that failed. */
+  hits: number;
   managers: number;
 }
 
 /** Plays a seed's schedule in a namespace and a project of its own, waits for calm, and deletes everything. */
-export async function runSeed(stage: Stage, seed: number, steps = scheduleOf(seed)): Promise<SeedResult> {
+export async function runSeed(stage: Stage, seed: number): Promise<SeedResult> {
   const problems = new Set<string>();
   const fail = (problem: unknown): void =>
     void problems.add(problem instanceof Error ? (problem.stack ?? problem.message) : String(problem));
   const namespace = `seed-${seed}-${randomBytes(3).toString("hex")}`;
   const cleanup = new Cleanup();
   const world = await buildWorld(stage, seed, namespace, cleanup, fail);
-  const { fleet, clock, managers, simulator } = world;
+  const { fleet, clock, managers } = world;
   const invariants = new Invariants(world, fail);
   const notes: [atMs: number, text: string][] = [];
   const note = (text: string): void => void notes.push([clock.now(), text]);
+  const reconcile = (): Promise<void> => clock.slowDuring(fleet.reconcile((what) => invariants.released(what)));
   const until = async (pending: () => string[], patience: number, what: string): Promise<void> => {
     for (let round = 0; problems.size === 0 && pending().length > 0; round += 1) {
       if (round > patience) return fail(`${what}:\n  ${pending().join("\n  ")}`);
-      await sleep(ROUND_MS);
-      await fleet.reconcile((released) => invariants.released(released));
+      await clock.sleep(ROUND_MS);
+      await reconcile();
     }
   };
   try {
     await managers.ensure();
     let playing = ["steps"];
-    void play(world, steps, note)
+    void play(world, scheduleOf(seed), note)
       .catch(fail)
       .then(() => (playing = []));
     await until(() => playing, Infinity, "");
     note("The faults have stopped");
-    await fleet.reconcile((released) => invariants.released(released));
+    await reconcile();
     await until(() => invariants.differences(), PATIENCE_ROUNDS, "No convergence after the faults");
     note("Deleting the clusters");
     for (const life of fleet.lives) if (life.state === "wanted") life.state = "all at once";
@@ -66,8 +67,13 @@ export async function runSeed(stage: Stage, seed: number, steps = scheduleOf(see
     fail(error);
   }
   await cleanup.run();
-  const counts = { requests: simulator.requests.length, managers: managers.all.length };
-  return { seed, problems: [...problems], trace: traceOf(world, notes), ...counts };
+  return { seed, problems: [...problems], trace: traceOf(world, notes), ...countsOf(world) };
+}
+
+function countsOf({ simulator, project, managers }: World): Pick<SeedResult, "requests" | "hits" | "managers"> {
+  const struck = simulator.requests.filter(({ fault, status }) => fault !== undefined || status === 429);
+  const failed = project.actions.filter(({ status }) => status === "error");
+  return { requests: simulator.requests.length, hits: struck.length + failed.length, managers: managers.all.length };
 }
 
 export function describeFailure({ seed, problems }: SeedResult): string {
@@ -84,7 +90,7 @@ async function buildWorld(
   fail: (problem: unknown) => void,
 ): Promise<World> {
   await stage.whileUp(() => stage.kube.create(namespaces, { metadata: { name: namespace } }));
-  const clock = await cleanup.own(fastClock(CLOCK_SPEED));
+  const clock = await cleanup.own(new ElasticClock());
   const simulator = await startSimulator({ clock, seed });
   cleanup.add(() => simulator.close());
   const [project, otherProject] = [simulator.addProject(), simulator.addProject()];
@@ -93,7 +99,8 @@ async function buildWorld(
   const watching = new AbortController();
   void fleet.watch(watching.signal);
   cleanup.add(() => watching.abort());
-  const managers = await cleanup.own(new Managers({ stage, namespace, clock, simulator, fail }));
+  const elected = scheduleOf(seed).some((step) => step.do === "lose lease");
+  const managers = await cleanup.own(new Managers({ stage, namespace, clock, simulator, elected, fail }));
   const tokens = [project.token, otherProject.token];
   return { stage, clock, simulator, project, otherProject, fleet, managers, tokens };
 }
@@ -101,8 +108,7 @@ async function buildWorld(
 async function play(world: World, steps: readonly Step[], note: (text: string) => void): Promise<void> {
   const underWay: Promise<void>[] = [];
   for (const step of steps) {
-    // On a busy machine the API server falls behind the fast clock. Waiting for it keeps the steps apart.
-    if (step.afterS > 0) await world.fleet.caughtUp().then(() => world.clock.sleep(step.afterS * 1000));
+    if (step.afterS > 0) await world.clock.sleep(step.afterS * 1000);
     note(describeStep(step));
     const ending = "cluster" in step ? act(world, step) : inject(world, step);
     ending.catch(() => undefined);

@@ -88,7 +88,7 @@ function anAction(dice: Dice, cluster: ClusterName): Action {
 function aFault(dice: Dice): Fault {
   const [forS, times, route] = [dice.between(20, 120), dice.oneOf([1, 2, 5, 50]), dice.oneOf(ROUTES)];
   // A restart takes seconds of CPU, and hits every seed that runs at the time.
-  if (dice.between(1, 150) === 1) return { do: "restart API server", forS };
+  if (dice.between(1, 400) === 1) return { do: "restart API server", forS };
   return dice.oneOf<Fault>([
     { do: "lose replies", route: dice.oneOf(WRITES), times, forS },
     { do: "lose replies", route, times, forS },

@@ -1,6 +1,6 @@
 import { serverIDIn } from "../../hetzner/addresses.ts";
 import type { Fault as Injected, Project, Simulator } from "../../simulator/index.ts";
-import type { FastClock } from "../support/clock.ts";
+import type { ElasticClock } from "./elastic-clock.ts";
 import type { Fleet, Life } from "./fleet.ts";
 import type { Managers } from "./managers.ts";
 import type { Action, Fault } from "./schedule.ts";
@@ -8,7 +8,7 @@ import type { Stage } from "./stage.ts";
 
 export interface World {
   readonly stage: Stage;
-  readonly clock: FastClock;
+  readonly clock: ElasticClock;
   readonly simulator: Simulator;
   readonly project: Project;
   /** Where a wrong token leads. */
@@ -74,8 +74,8 @@ export async function inject(world: World, fault: Fault): Promise<void> {
   if (fault.do === "lose lease") return world.managers.loseLease();
   const started = begin(world, fault);
   await world.clock.sleep(fault.forS * 1000);
-  if (typeof started === "function") started();
-  else started?.clear();
+  if (typeof started === "function") return started();
+  started?.clear();
 }
 
 function begin(world: World, fault: Fault): Injected | (() => void) | undefined {
