@@ -111,7 +111,8 @@ export class Fleet {
     }
     for (const member of life.members) await this.#reconcileMachine(life, handle, member, released);
     const machinesGone = life.members.every(({ state }) => state === "gone");
-    if (life.state === "all at once" || (life.state === "machines first" && machinesGone)) {
+    const machinesGoing = life.members.every(({ state }) => state === "deleting" || state === "gone");
+    if ((life.state === "all at once" && machinesGoing) || (life.state === "machines first" && machinesGone)) {
       life.state = "deleting";
       await handle.delete();
     } else if (life.state === "deleting" && machinesGone && !object && (seen || !(await handle.find()))) {

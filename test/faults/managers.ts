@@ -29,6 +29,7 @@ const FLAGS = [
   `--leader-elect-lease-duration=${LEASE_S}s`,
   "--leader-elect-renew-deadline=10s",
   "--orphan-collector=enabled",
+  "--feature-gates=MachinePool=false",
   // A resync would hide a wake-up that was missed.
   "--sync-period=240h",
 ];
