@@ -47,11 +47,11 @@ export async function removeCluster(
 
   const known = (await unknownServers(scope, hasDeparted)) ?? (await removeCached(scope));
   if (known.state !== "ready") return known;
-  const restartedMs = annotation(pass.object, STATE.creating) ? scope.project.openedAtMs + SETTLE_MS : 0;
+  // Even a create that succeeded just before a restart may not be listed yet.
+  const restartedMs = annotation(pass.object, STATE.created) ? scope.project.openedAtMs + SETTLE_MS : 0;
   const unsettledMs =
     Math.max(restartedMs, ...kinds.map((kind) => kind.unsettledUntilMs(labels))) - pass.context.clock.now();
-  if (unsettledMs > 0)
-    return waiting("Deleting", "Waiting to see whether a create with an unknown outcome took effect.", unsettledMs);
+  if (unsettledMs > 0) return waiting("Deleting", "Waiting to see whether a recent create turns up.", unsettledMs);
 
   const marked = (kind: Kind): number[] => kind.owned({ [LABEL.clusterID]: scope.identity.id }).map(({ id }) => id);
   const ids = (): string => `${kinds.map(marked).join(";")};${borrowed(scope).length}`;

@@ -16,10 +16,18 @@ test("replaces an API load balancer whose creation failed", async ({ aCluster, m
 describe("while Hetzner lists late", () => {
   test.override({ clockSpeed: 5 });
 
-  test("a cluster that is deleted just after a restart leaves nothing", async ({ aCluster, startManager, project, simulator }) => {
+  test("a cluster that is deleted just after a restart leaves nothing", async ({
+    aCluster,
+    startManager,
+    project,
+    simulator,
+  }) => {
     simulator.timing.listingMs = 25_000;
     const first = await startManager();
-    const spec = { controlPlaneLoadBalancer: { enabled: false }, controlPlaneEndpoint: { host: "127.0.0.1", port: 6443 } };
+    const spec = {
+      controlPlaneLoadBalancer: { enabled: false },
+      controlPlaneEndpoint: { host: "127.0.0.1", port: 6443 },
+    };
     const cluster = await (await aCluster({ spec })).provisioned();
     await first.kill();
     await cluster.delete();
