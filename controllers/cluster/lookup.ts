@@ -1,4 +1,5 @@
 import type { FirewallRole, ResourceRef } from "../../api/v1beta2/index.ts";
+import { privateIP } from "../../hetzner/addresses.ts";
 import { LABEL, resourceName, type Role, roleLabels } from "../../hetzner/ownership.ts";
 import type { SpreadGroup } from "../../hetzner/spread.ts";
 import type { Firewall, Labels, LoadBalancer, Network, Subnet } from "../../hetzner/wire.ts";
@@ -76,6 +77,8 @@ export function attachmentIn(scope: LookupScope, network: Network): Result<Attac
 export async function findAttachment(scope: LookupScope): Promise<Result<Attachment | undefined>> {
   const found = await findNetwork(scope);
   if (found.state !== "ready") return found;
+  if (found.status && (await endpointIsOutside(scope, found.status)))
+    return waiting("WaitingForCluster", "The API load balancer must take its address in the network first.", 10_000);
   if (found.status) return attachmentIn(scope, found.status);
   if (!scope.hetznerCluster.spec.hcloudNetwork?.enabled) return ready(undefined);
   return isManagedElsewhere(scope.hetznerCluster)
@@ -84,6 +87,14 @@ export async function findAttachment(scope: LookupScope): Promise<Result<Attachm
         "caphz creates no network for a managed-by cluster. Name one in spec.hcloudNetwork.existing.",
       )
     : waiting("WaitingForCluster", "The cluster's network does not exist yet.", 5000);
+}
+
+/** In a network that was made again, a server that joins first would be given the private endpoint's address. */
+async function endpointIsOutside(scope: LookupScope, network: Network): Promise<boolean> {
+  if (scope.hetznerCluster.spec.controlPlaneLoadBalancer?.addressType !== "Private") return false;
+  await scope.project.loadBalancers.load(scope.caller);
+  const balancer = cachedLoadBalancer(scope);
+  return balancer !== undefined && privateIP(balancer, network.id) === undefined;
 }
 
 /** Resolves references to the user's firewalls. `field` is where they stand, for the message. */

@@ -170,6 +170,7 @@ describe.concurrent("drift", () => {
 
   test("makes a deleted network again, with the private endpoint's address", async ({
     aCluster,
+    elapse,
     manager: _manager,
     project,
   }) => {
@@ -178,7 +179,17 @@ describe.concurrent("drift", () => {
     const { host } = (await cluster.get()).spec.controlPlaneEndpoint;
     await cluster.addMachine("cp", { controlPlane: true });
     await becomes(() => targetNames(project), ["cp"]);
-    project.asUser("DELETE", `/networks/${project.networks[0].id}`);
+    const [{ id }] = project.networks;
+    const when = ({ body }) => body.network !== id;
+    const slow = project.faults.hold("POST /load_balancers/{id}/actions/attach_to_network", {
+      beforeEffect: true,
+      when,
+    });
+    project.asUser("DELETE", `/networks/${id}`);
+    await slow.reached;
+    await elapse(90_000);
+    expect(project.networks[0].servers).toEqual([]);
+    slow.clear();
 
     await eventually(() => project.networks[0]?.servers.length === 1);
     await becomes(() => project.loadBalancers[0].private_net.map(({ ip }) => ip), [host]);
