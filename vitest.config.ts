@@ -2,17 +2,19 @@ import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { summaryReporter } from "./scripts/test-summary.ts";
 
+// Tests wait more than they compute, so even two cores take three files at once. Projects do not inherit the setting.
+const maxWorkers = Math.min(Math.max(availableParallelism() - 1, 3), 6);
+
 export default defineConfig({
   test: {
     globalSetup: "test/support/build-setup.ts",
     reporters: ["default", summaryReporter()],
-    // Tests wait more than they compute, so even two cores take three files at once.
-    maxWorkers: Math.min(Math.max(availableParallelism() - 1, 3), 6),
     projects: [
       {
         extends: false,
         test: {
           name: "unit",
+          maxWorkers,
           include: ["**/*.test.ts"],
           exclude: ["**/node_modules/**", "test/integration/**", "test/e2e/**"],
           testTimeout: 60_000,
@@ -23,6 +25,7 @@ export default defineConfig({
         extends: false,
         test: {
           name: "integration",
+          maxWorkers,
           include: ["test/integration/**/*.test.ts"],
           globalSetup: "test/support/integration-setup.ts",
           testTimeout: 120_000,
