@@ -40,6 +40,7 @@ export default defineConfig({
           include: ["test/e2e/**/*.test.ts"],
           testTimeout: 900_000,
           hookTimeout: 300_000,
+          maxConcurrency: 8,
           sequence: { groupOrder: 3 },
         },
       },

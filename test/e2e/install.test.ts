@@ -1,0 +1,281 @@
+// What a user does after `clusterctl init`. The tests mostly wait, so they share the stack and run side by side.
+import { randomUUID } from "node:crypto";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { GROUP } from "../../api/names.ts";
+import { hetznerClusters, identities } from "../../controllers/shared/kinds.ts";
+import { getCondition, secrets } from "../../runtime/index.ts";
+import { flavors } from "../../scripts/templates.ts";
+import { unpackedCloudInit } from "../../scripts/tools.js";
+import { checkCloudConfig } from "../support/cloud-init.ts";
+import { diagnose } from "../support/diagnosis.ts";
+import { startLocalStack } from "../support/local-stack.ts";
+import { generateCluster } from "../support/local-template.ts";
+import { applyManifests, secretManifest } from "../support/manifests.ts";
+import { clusters, controlPlanes, namespaces } from "../support/resources.ts";
+import { scratchFolder } from "../support/scratch.ts";
+import { aNetwork } from "../support/simulator-session.ts";
+import { patiently, Tenant } from "../support/tenant.ts";
+
+const [OLD, NEW] = ["v1.34.1", "v1.34.2"];
+const variables = { HCLOUD_NETWORK_NAME: "nat", TALOS_VERSION: "v1.11", TALOS_IMAGE_NAME: "talos" };
+
+let stack;
+let second;
+let failed = false;
+const userData = new Set();
+beforeAll(async () => {
+  stack = await startLocalStack();
+  stack.simulator.onGuest((event) => userData.add(event.userData));
+  second = stack.addManagementCluster();
+  second.catch(() => undefined);
+});
+afterAll(async () => {
+  if (failed) console.error(await diagnose(stack));
+  await second?.catch(() => undefined);
+  await stack?.stop();
+});
+
+function scenario(name, body) {
+  test(name, (context) => {
+    context.onTestFailed(() => void (failed = true));
+    return body(context);
+  });
+}
+
+/** Every object of these kinds, as `kind/name generation`. A rotated template or a needless write changes the list. */
+async function generations(tenant, kinds) {
+  const template = "{range .items[*]}{.kind}/{.metadata.name} {.metadata.generation}{'\\n'}{end}";
+  return (await tenant.kubectl(["get", kinds, "-o", `jsonpath=${template}`])).trim().split("\n");
+}
+
+/** The default flavor's infrastructure without a control plane, and one server that joins nothing. */
+async function withoutControlPlane(tenant, credentials = {}) {
+  const objects = await generateCluster(tenant.management.clusterctl, { name: "prod", namespace: tenant.namespace });
+  const [cluster, infrastructure] = ["Cluster", "HetznerCluster"].map((kind) => objects.find((o) => o.kind === kind));
+  delete cluster.spec.controlPlaneRef;
+  Object.assign(infrastructure.spec, credentials);
+  const metadata = { name: "prod-lone" };
+  const infrastructureRef = { apiGroup: GROUP, kind: "HetznerMachine", ...metadata };
+  const spec = { clusterName: "prod", bootstrap: { dataSecretName: "lone" }, infrastructureRef };
+  return [
+    cluster,
+    infrastructure,
+    secretManifest({ name: "lone" }, { value: "#cloud-config\n" }),
+    { ...infrastructure, kind: "HetznerMachine", metadata, spec: { type: "cx23", imageName: "ubuntu-24.04" } },
+    { ...cluster, kind: "Machine", metadata, spec },
+  ];
+}
+
+/** Creates an identity that is named after the tenant and has its token, and resolves to that Secret. */
+async function shareToken({ management, namespace: name, project }) {
+  const secret = { namespace: "caphz-system", name };
+  const spec = { secretRef: { ...secret, key: { hcloudToken: "hcloud" } }, allowedNamespaces: { list: [name] } };
+  const identity = { apiVersion: `${GROUP}/v1beta2`, kind: identities.kind, metadata: { name }, spec };
+  await applyManifests(management, [identity, secretManifest(secret, { hcloud: project.token })]);
+  return secret;
+}
+
+describe.concurrent("installed by clusterctl", () => {
+  scenario("the default flavor runs, reads well, ignores a second apply (F27) and is upgraded", async () => {
+    const tenant = new Tenant(stack, "plain");
+    const manifests = await tenant.generate({ workers: 1 });
+    await tenant.apply(manifests);
+    await tenant.running(2);
+    const describeArgs = ["describe", "cluster", "prod", "-n", "plain", "--echo", "--grouping=false"];
+    await patiently(async () => {
+      const tree = await stack.management.clusterctl(describeArgs);
+      expect(tree).toMatch(/^Cluster\/prod +2\/2 +2 +2 +2 +True +Available/m);
+      expect(tree).toMatch(/ClusterInfrastructure - HetznerCluster\/prod +True +Ready/);
+      expect(tree.match(/MachineInfrastructure - HetznerMachine\/prod-\S+ +True +Ready/g)).toHaveLength(2);
+    });
+
+    const kinds = "hetznerclusters,hetznermachines,hetznermachinetemplates,machines";
+    const before = { objects: await generations(tenant, kinds), writes: tenant.writes() };
+    const ours = manifests.filter(({ apiVersion }) => apiVersion.startsWith(GROUP));
+    await tenant.kubectl(["apply", "--server-side", "-f", "-"], manifests);
+    for (const verb of ["apply", "replace"]) await tenant.kubectl([verb, "-f", "-"], ours);
+    await tenant.running(2);
+    expect({ objects: await generations(tenant, kinds), writes: tenant.writes() }).toEqual(before);
+
+    // The steps of docs/flavors.md: the control plane first, then the workers' template, then their version.
+    const upgraded = JSON.parse(JSON.stringify(manifests).replaceAll(OLD, NEW));
+    const applyKinds = (...wanted) => tenant.apply(wanted.map((kind) => upgraded.find((o) => o.kind === kind)));
+    await applyKinds("KubeadmControlPlane", "KubeadmConfigTemplate", "MachineDeployment");
+    await tenant.running(2, NEW);
+    expect(tenant.project.requestCounts()).toMatchObject({ "POST /servers": 4, "POST /load_balancers": 1 });
+    for (const { id } of tenant.project.servers) expect(tenant.project.userData(id)).toContain(`install-node ${NEW} `);
+  });
+
+  scenario("F28: a ClusterClass cluster settles, and rolls once for a new version and image", async () => {
+    const tenant = new Tenant(stack, "class");
+    const ref = { namespace: "class", name: "prod" };
+    const { kube } = stack.management;
+    await tenant.apply(await tenant.generate({ flavor: "topology", workers: 1 }));
+    const kinds = "hetznerclusters,hetznermachinetemplates,kubeadmconfigtemplates,kcp,machinedeployments,mhc,machines";
+    const changeTopology = async (topology) => {
+      const { generation } = (await kube.mergePatch(clusters, ref, { spec: { topology } })).metadata;
+      await patiently(async () => {
+        const condition = getCondition((await kube.get(clusters, ref)).status.conditions, "TopologyReconciled");
+        expect(condition).toMatchObject({ status: "True", observedGeneration: generation });
+      });
+    };
+    await tenant.running(2);
+    const { variables: values } = (await kube.get(clusters, ref)).spec.topology;
+
+    // The same variables in another order make the topology controller compare everything again.
+    const settled = await generations(tenant, kinds);
+    await changeTopology({ variables: values.toReversed() });
+    expect(await generations(tenant, kinds)).toEqual(settled);
+
+    const image = tenant.project.addSnapshot({ labels: { "caph-image-name": "next" }, architecture: "x86" });
+    const set = (name, value) => [...values.filter((each) => each.name !== name), { name, value }];
+    await expect(changeTopology({ variables: set("region", "hel1") })).rejects.toThrow("cannot be changed");
+    await shareToken(tenant);
+    const changed = [...set("imageName", "next"), { name: "identityName", value: "class" }];
+    await changeTopology({ version: NEW, variables: changed });
+    await tenant.running(2, NEW);
+    expect(tenant.project.requestCounts()).toMatchObject({ "POST /servers": 4, "POST /load_balancers": 1 });
+    expect(await kube.list(hetznerClusters, ref)).toMatchObject([{ spec: { identityRef: { name: "class" } } }]);
+    expect(tenant.project.servers.map((server) => server.image.id)).toEqual([image.id, image.id]);
+    for (const { id } of tenant.project.servers) expect(tenant.project.userData(id)).toContain(`install-node ${NEW} `);
+  });
+
+  scenario("F14: a cluster with Arm workers moves there and back without a write to Hetzner", async () => {
+    const [tenant, source] = [new Tenant(stack, "moving"), stack.management];
+    const neighbour = new Tenant(stack, "staying");
+    const secretRef = await shareToken(neighbour);
+    const byIdentity = { hetznerSecretRef: undefined, identityRef: { name: "staying" } };
+    await neighbour.apply(await withoutControlPlane(neighbour, byIdentity));
+    await tenant.apply(await tenant.generate({ flavor: "arm", workers: 1 }));
+    await tenant.running(2);
+    expect(tenant.project.servers.map(({ server_type }) => server_type.architecture)).toEqual(["x86", "arm"]);
+    const moveTo = async (target) => {
+      const [origin, writes] = [tenant.management, tenant.writes()];
+      await origin.clusterctl(["move", "-n", "moving", "--to-kubeconfig", target.kubeconfig]);
+      tenant.management = target;
+      await tenant.running(2);
+      expect(tenant.writes()).toEqual(writes);
+      expect(await origin.kubectl(["get", "cluster-api,secrets", "-n", "moving", "-o", "name"])).not.toMatch(
+        /prod|hcloud/,
+      );
+    };
+
+    const target = await second;
+    await moveTo(target);
+    for (const each of [source, target]) expect((await each.kube.get(secrets, secretRef)).data).toBeDefined();
+    await neighbour.kubectl(["delete", "cluster", "prod", "--wait=false"]);
+    await patiently(() => expect(neighbour.project.leftovers()).toEqual([]));
+    expect(neighbour.project.requestCounts()).toMatchObject({ "POST /servers": 1 });
+
+    const [{ metadata }] = await target.kube.list(controlPlanes, { namespace: "moving" });
+    const [balancer] = tenant.project.loadBalancers;
+    await target.kube.mergePatch(controlPlanes, metadata, { spec: { rollout: { after: new Date().toISOString() } } });
+    await patiently(() => expect(tenant.project.requestCounts()["DELETE /servers/{id}"]).toBe(1));
+    await tenant.running(2);
+    const targets = [{ server: { id: tenant.project.servers.at(-1).id } }];
+    expect(tenant.project.loadBalancers).toMatchObject([{ id: balancer.id, targets }]);
+    await moveTo(source);
+
+    // In the foreground the garbage collector goes for an owner's dependents at once.
+    await source.kubectl(["delete", "hetznerclusteridentity", "staying", "--cascade=foreground", "--timeout=5m"]);
+    const kept = await source.kube.get(secrets, secretRef);
+    expect(Object.keys(kept.metadata)).not.toContain("deletionTimestamp");
+    expect(Object.keys(kept.metadata)).not.toContain("ownerReferences");
+  });
+
+  scenario("F13: two management clusters keep clusters of one name apart in one project", async () => {
+    const first = new Tenant(stack, "twins");
+    const other = new Tenant({ ...stack, management: await second }, "twins", first.project);
+    const { project } = first;
+    await first.apply(await withoutControlPlane(first));
+    await patiently(() => expect(project.servers).toMatchObject([{ status: "running" }]));
+    await patiently(() => first.expectCurrent());
+    const survivors = project.leftovers();
+    const [ids, from] = [new Set(project.writes().flatMap(({ written }) => written)), project.writes().length];
+
+    await other.apply(await withoutControlPlane(other));
+    await patiently(() => expect(project.servers).toMatchObject([{ status: "running" }, { status: "running" }]));
+    await patiently(() => other.expectCurrent());
+    expect(project.leftovers()).toHaveLength(survivors.length * 2);
+    await other.kubectl(["delete", "cluster", "prod", "--timeout=5m"]);
+
+    expect(project.leftovers()).toEqual(survivors);
+    const later = project.writes().slice(from);
+    expect(later.filter(({ written }) => written.some((id) => ids.has(id)))).toEqual([]);
+    await first.expectCurrent();
+  });
+
+  scenario("the private flavor runs, is restored from a backup, and goes with its whole namespace (F17)", async () => {
+    const tenant = new Tenant(stack, "private");
+    const { project } = tenant;
+    const { network } = project.asUser("POST", "/networks", aNetwork("nat"));
+    const usersOwn = project.leftovers();
+    await tenant.apply(await tenant.generate({ flavor: "private", variables }));
+    await tenant.running(1);
+    const server = { public_net: { ipv4: null, ipv6: null }, private_net: [{ network: network.id }] };
+    expect(project.servers).toMatchObject([server]);
+    expect(project.userData(project.servers[0].id)).toContain("keep-default-route 10.0.0.0/16");
+
+    const [backup, writes] = [scratchFolder("backup"), tenant.writes()];
+    await stack.management.clusterctl(["move", "-n", "private", "--to-directory", backup]);
+    await stack.management.kube.mergePatch(
+      clusters,
+      { namespace: "private", name: "prod" },
+      { spec: { paused: true } },
+    );
+    tenant.management = await second;
+    await tenant.management.clusterctl(["move", "-n", "private", "--from-directory", backup]);
+    await tenant.running(1);
+    expect(tenant.writes()).toEqual(writes);
+
+    await tenant.kubectl(["delete", "namespace", "private", "--timeout=5m"]);
+    expect(project.leftovers()).toEqual(usersOwn);
+  });
+
+  scenario("the garbage collector leaves a Secret whose identity is gone, even if no manager steps in", async () => {
+    const { kube } = stack.management;
+    const namespace = "unattended";
+    const annotations = { "capi.syself.com/skip-namespace": "true" };
+    await kube.create(namespaces, { metadata: { name: namespace, annotations } });
+    for (const [name, kind] of Object.entries({ token: identities.kind, other: "HetznerMachine" })) {
+      const ownerReferences = [{ apiVersion: `${GROUP}/v1beta2`, kind, name: "gone", uid: randomUUID() }];
+      await kube.create(secrets, { metadata: { namespace, name, ownerReferences } });
+    }
+
+    await patiently(async () => expect(await kube.get(secrets, { namespace, name: "other" })).toBeUndefined());
+
+    expect((await kube.get(secrets, { namespace, name: "token" })).metadata.ownerReferences).toHaveLength(1);
+  });
+
+  scenario("every flavor is admitted, and names only objects that it holds", async () => {
+    const { clusterctl, kubectl } = stack.management;
+    // Their providers are not installed, so these objects are rendered but not checked against a schema.
+    const isForeign = ({ kind }) => /^(Talos|Kamaji)/.test(kind);
+    for (const flavor of flavors) {
+      const options = { name: "2024", flavor: flavor === "default" ? undefined : flavor, workers: 2, variables };
+      const objects = await generateCluster(clusterctl, options);
+      const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: objects.filter((o) => !isForeign(o)) });
+      await kubectl(["apply", "--server-side", "--dry-run=server", "-f", "-"], { input });
+
+      const named = JSON.stringify(objects.map(({ spec }) => spec)).matchAll(/"kind":"(\w+)","name":"([^"]+)"/g);
+      const references = [...named].map(([, kind, name]) => `${kind}/${name}`);
+      expect(references.length, flavor).toBeGreaterThan(3);
+      const held = objects.map(({ kind, metadata }) => `${kind}/${metadata.name}`);
+      expect(held, flavor).toEqual(expect.arrayContaining(references));
+    }
+  });
+});
+
+scenario("cloud-init's own validator accepts each shape of user data that the servers above got", async ({ skip }) => {
+  const unpacked = await unpackedCloudInit();
+  skip(!unpacked, "Debian's cloud-init cannot be unpacked here");
+  const shapes = [
+    (text) => text.includes("kubeadm init") && !text.includes("keep-default-route"),
+    (text) => text.includes("kubeadm init") && text.includes("keep-default-route"),
+    (text) => text.includes("kubeadm join") && text.includes("advertiseAddress"),
+    (text) => text.includes("kubeadm join") && !text.includes("advertiseAddress"),
+  ];
+
+  for (const shape of shapes) expect(await checkCloudConfig(unpacked, [...userData].find(shape))).toMatch(/^Valid/);
+  await expect(checkCloudConfig(unpacked, "#cloud-config\nruncmd: 1\n")).rejects.toThrow("runcmd");
+});
