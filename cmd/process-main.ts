@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { collectDefaultMetrics } from "@prometheus-io/client";
 import { createLogger, type LogLevel, Registry, systemClock } from "../runtime/index.ts";
 import type { ManagerDependencies } from "./manager-start.ts";
@@ -8,6 +9,9 @@ export function runMain<Options extends { logLevel: LogLevel }>(
   start: (options: Options, dependencies: ManagerDependencies) => Promise<Service>,
   options: Options,
 ): Promise<never> {
+  // V8 sizes its heap by the machine's memory, and on a large node would fill it mostly with garbage.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--heap-growing-percent=50");
   const logger = createLogger({ level: options.logLevel });
   const registry = new Registry();
   // The default resolution wakes an idle process a hundred times a second.

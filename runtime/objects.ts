@@ -67,8 +67,3 @@ export function keyOf(target: KubeObject | ObjectRef): string {
   const { namespace, name } = "metadata" in target ? target.metadata : target;
   return namespace ? `${namespace}/${name}` : name;
 }
-
-export function parseKey(key: string): ObjectRef {
-  const slash = key.indexOf("/");
-  return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
-}

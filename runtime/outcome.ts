@@ -12,9 +12,6 @@ export interface NotReady<Reason extends string = string> {
   retryAfterMs?: number;
 }
 
-/** What a step of a reconciler found. Failures are thrown instead. */
-export type Outcome<Status = unknown, Reason extends string = string> = Ready<Status> | NotReady<Reason>;
-
 export function ready(): Ready<undefined>;
 export function ready<Status>(status: Status): Ready<Status>;
 export function ready(status?: unknown): Ready {

@@ -9,7 +9,7 @@ import { routeNames, splitTarget } from "./router.ts";
 import { ProjectState, World } from "./state.ts";
 import type { GuestEvent, Simulator } from "./types.ts";
 
-export type { Clock, Limits, Quotas, RateLimit, SimulatorOptions, Switches, Timing } from "./options.ts";
+export type { Clock, SimulatorOptions } from "./options.ts";
 export type * from "./types.ts";
 export type * as wire from "./wire.ts";
 
