@@ -111,6 +111,16 @@ function aFault(dice: Dice): Fault {
   ]);
 }
 
+/** Something is ordered, and deleted before Hetzner lists it. Chance alone would rarely line this up. */
+function aChangeOfMind(dice: Dice, cluster: ClusterName, exists: boolean): Step[] {
+  const late: Step = { afterS: 60, do: "list late", byS: 25, forS: 60 };
+  const kill: Step = { afterS: dice.between(4, 15), do: "kill manager", forS: 0 };
+  if (!exists) return [late, { afterS: 0, ...aCreate(dice, cluster) }, kill, { afterS: 0, ...aDelete(dice, cluster) }];
+  const lose: Step = { afterS: 0, do: "lose replies", route: "POST /servers", times: 1, forS: 30 };
+  const scale = (afterS: number, by: number): Step => ({ afterS, do: "scale", cluster, by, pick: 0 });
+  return dice.chance(50) ? [late, lose, scale(0, 1), scale(kill.afterS, -1)] : [late, scale(0, 1), kill, scale(0, -1)];
+}
+
 /** The steps of a seed, always the same. Faults come just before actions, so that they have something to hit. */
 export function scheduleOf(seed: number): Step[] {
   const dice = new Dice(seed);
@@ -126,7 +136,8 @@ export function scheduleOf(seed: number): Step[] {
     const afterS = steps.length === 0 ? 0 : dice.oneOf([2, 8, 20, 40, 60]);
     steps.push(...[...faults, action].map((step, index) => ({ afterS: index === 0 ? afterS : 0, ...step })));
   }
-  return steps;
+  const last = dice.oneOf(CLUSTERS);
+  return dice.chance(50) ? [...steps, ...aChangeOfMind(dice, last, existing.has(last))] : steps;
 }
 
 export function describeStep({ afterS, do: what, ...details }: Step): string {

@@ -96,9 +96,11 @@ describe.concurrent("the orphan collector", () => {
     expect(exists(server), "its Node is Ready").toBe(true);
 
     const reads = () => project.requests.filter(({ path }) => path === `/servers/${server.id}`).map((r) => r.method);
+    const firstCheck = project.faults.hold("GET /servers/{id}");
     await setNode(machine.name, "Unknown");
-    await eventually(() => reads().length > 0, { ...SLOW, intervalMs: 10 });
+    await firstCheck.reached;
     await setNode(machine.name, "True");
+    firstCheck.clear();
     await checks(manager, 2);
     const before = reads().length;
     await setNode(machine.name, "Unknown");
