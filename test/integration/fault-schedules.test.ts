@@ -4,7 +4,7 @@ import { scheduleOf } from "../faults/schedule.ts";
 import { Stage } from "../faults/stage.ts";
 import { test } from "../support/fixtures.ts";
 
-const SEEDS = [1, 8, 43, 51, 74];
+const SEEDS = [1, 5, 6, 8, 43];
 
 test("the quick seeds hold every kind of step but the API server's restart", () => {
   const kindsIn = (seeds) => new Set(seeds.flatMap((seed) => scheduleOf(seed).map((step) => step.do)));
