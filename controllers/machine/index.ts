@@ -7,6 +7,7 @@ import type { Context } from "../shared/context.ts";
 import { infraMachines, type MachineKind } from "../shared/kinds.ts";
 import { CLOUD_BACKOFF, reconcileObject, type Reconciler } from "../shared/loop.ts";
 import { clusterKeyOf, isControlPlane, isDeleting } from "../shared/state.ts";
+import { Abandoned } from "./abandoned.ts";
 import { applyMachine } from "./apply.ts";
 import { originOf } from "./origin.ts";
 import { removeMachine } from "./remove.ts";
@@ -23,6 +24,7 @@ export function machineController(context: Context, kind: MachineKind): Controll
     memories.set(metadata.uid, memory);
     return memory;
   };
+  const abandoned = new Abandoned(context, kind);
   const reconciler: Reconciler<HetznerMachine> = {
     resource: infraMachines(kind),
     informer,
@@ -39,11 +41,13 @@ export function machineController(context: Context, kind: MachineKind): Controll
     lane: (key) => clusterKeyOf(informer.get(key) ?? { metadata: { name: "" } }) ?? "",
     resync: { periodMs: context.options.syncPeriodMs, keys: () => informer.keys() },
     reconcile: async (key, signal) => {
+      if (!informer.get(key)) return abandoned.sweep(key, signal);
       const requeueAfterMs = assemblyMs(context, informer.get(key));
       return requeueAfterMs > 0 ? { requeueAfterMs } : reconcileObject(context, reconciler, key, signal);
     },
   });
   informer.onChange((change) => {
+    if (abandoned.note(change)) controller.enqueue(change.key);
     if (change.type === "deleted") memories.delete(change.object.metadata.uid);
     else if (isNews(change)) controller.enqueue(change.key);
   });

@@ -17,6 +17,8 @@ export interface Member {
   state: "wanted" | "unwanted" | "deleting" | "gone";
   /** In a roll: the machine that goes once this one is ready. */
   replaces?: Member | undefined;
+  /** The API server deleted it at once, which it does even if a finalizer arrives during the request. */
+  unheld?: boolean;
   handle?: TestMachine;
   /** The last that was seen of it. */
   object?: HetznerMachine;
@@ -60,6 +62,10 @@ export class Fleet {
     const common = { kube: stage.kube, clock: systemClock, logger, namespace, backoff: { baseMs: 200, maxMs: 1000 } };
     this.#clusters = new Informer({ ...common, resource: hetznerClusters });
     this.#machines = new Informer({ ...common, resource: infraMachines("HetznerMachine") });
+    this.#machines.onChange(({ type, object: { metadata } }) => {
+      const member = this.members.find(({ name }) => name === metadata.name);
+      if (member && type === "deleted") member.unheld = metadata.deletionTimestamp === undefined;
+    });
   }
 
   async watch(signal: AbortSignal): Promise<void> {
@@ -147,7 +153,7 @@ export class Fleet {
       await handle.delete();
     } else if (member.state === "deleting" && !object && (seen || !(await handle.find()))) {
       member.state = "gone";
-      released(member);
+      if (!member.unheld) released(member);
       await this.#stage.kube.mergePatch(machines, handle, { metadata: { finalizers: null } });
     }
   }

@@ -1,16 +1,65 @@
 // Faults of the kind that the seeded schedules look for, each reduced to the steps that matter.
+import { once } from "node:events";
+import { createServer } from "node:https";
+import { json } from "node:stream/consumers";
 import { describe, expect } from "vitest";
-import { test } from "../support/scenario/index.ts";
+import { createAuthority, issueCertificate } from "../support/certificates.ts";
+import { validatingWebhooks } from "../support/resources.ts";
+import { eventually, test } from "../support/scenario/index.ts";
 
-test.override({ clockSpeed: 100 });
+/** Keeps deletions of the namespace's machines inside the API server, after its look at their finalizers. */
+async function holdDeletions({ kube, namespace, cleanup }, until) {
+  const authority = await createAuthority();
+  const seen = { dryRun: false, deletion: false };
+  const server = createServer(await issueCertificate(authority, ["127.0.0.1"]), (request, reply) => {
+    void json(request).then(async ({ apiVersion, kind, request: { uid, dryRun } }) => {
+      seen[dryRun ? "dryRun" : "deletion"] = true;
+      if (!dryRun) await until;
+      reply.setHeader("content-type", "application/json");
+      reply.end(JSON.stringify({ apiVersion, kind, response: { uid, allowed: true } }));
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  cleanup.add(() => server.close().closeAllConnections());
+  const webhook = {
+    name: "hold.test.example",
+    clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle: btoa(authority.cert) },
+    rules: [{ apiGroups: ["*"], apiVersions: ["*"], resources: ["hetznermachines"], operations: ["DELETE"] }],
+    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
+    admissionReviewVersions: ["v1"],
+    sideEffects: "None",
+    timeoutSeconds: 30,
+  };
+  await kube.create(validatingWebhooks, { metadata: { name: namespace }, webhooks: [webhook] });
+  cleanup.add(() => kube.delete(validatingWebhooks, { name: namespace }));
+  return seen;
+}
 
-test("replaces an API load balancer whose creation failed", async ({ aCluster, manager: _manager, project }) => {
-  project.faults.failAction("create_load_balancer");
+test("deletes the server of a machine whose deletion overtook its finalizer", async ({
+  aCluster,
+  manager: _manager,
+  project,
+  kube,
+  kubectl,
+  namespace,
+  cleanup,
+}) => {
+  const cluster = await aCluster();
+  await cluster.ready();
+  const machine = await cluster.addMachine("brief");
+  const create = project.faults.hold("POST /servers");
+  const seen = await holdDeletions({ kube, namespace, cleanup }, create.reached);
+  await eventually(() => kubectl(["delete", "hetznermachine", "brief", "--dry-run=server"]).then(() => seen.dryRun));
+  const deletion = machine.delete();
+  await eventually(() => seen.deletion);
 
-  const { spec } = await (await aCluster()).ready();
+  await cluster.markProvisioned();
+  await deletion;
+  expect(project.servers).toHaveLength(1);
+  create.clear();
 
-  expect(project.requestCounts()["POST /load_balancers"]).toBe(2);
-  expect(project.loadBalancers.map(({ public_net: net }) => net.ipv4.ip)).toEqual([spec.controlPlaneEndpoint.host]);
+  await machine.gone();
+  await eventually(() => expect(project.servers).toEqual([]));
 });
 
 describe("while Hetzner lists late", () => {

@@ -274,6 +274,26 @@ describe.concurrent("the orphan collector", () => {
     expect(project.leftovers()).toEqual([]);
   });
 
+  test("leaves a server whose machine was seen to go to the cluster's deletion", async ({
+    aCluster,
+    project,
+    manager: _manager,
+  }) => {
+    const cluster = await (await aCluster()).provisioned();
+    const machine = await cluster.addMachine("forced");
+    await machine.ready();
+    await cluster.pause();
+    await machine.reaches("Paused", "Paused");
+    await machine.delete();
+    await machine.patch({ metadata: { finalizers: null } });
+    await cluster.pause(false);
+    await cluster.reaches("ServersOrphaned", "ServersAccountedFor");
+
+    await cluster.remove();
+
+    expect(project.leftovers()).toEqual([]);
+  });
+
   test("goes on once the user confirms that many orphans are real", async ({
     aWorkingCluster,
     project,
