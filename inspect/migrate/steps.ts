@@ -164,8 +164,9 @@ export function stepsToCaph(management: Management, target: Target): Step[] {
         : [tools.clusterctl(init)],
     },
     {
-      title: "Remove the marks of the hand-over.",
+      title: "Have kubectl forget v1beta2, and remove the marks of the hand-over.",
       commands: [
+        `${kubectl} api-resources --api-group ${GROUP}`,
         ...annotate(`${RELEASE_ANNOTATION}-`),
         `${kubectl} annotate crd ${CRDS.join(" ")} ${RELEASE_ANNOTATION}-`,
       ],
