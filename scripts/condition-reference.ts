@@ -22,7 +22,9 @@ infrastructure is not ready. It shows on \`HetznerAPIAvailable\`. At \`v1beta1\`
 | \`NetworkReady\`, \`FirewallsReady\`, \`PlacementGroupsReady\` | HetznerCluster | They are as the spec says, or it asks for none |
 | \`ControlPlaneEndpointReady\` | HetznerCluster | The endpoint is set, and its load balancer exists if it has one |
 | \`CloudControllerReady\` | HetznerCluster | The controllers hosted for the workload cluster run. It does not feed \`Ready\` |
-| \`RangesDistinct\`, \`LoadBalancerUpToDate\`, \`SpecSupported\` | Clusters and machines | Never: they are warnings, present only while False |
+| \`Adopted\`, \`Released\` | Objects that CAPH made | caphz has [taken them over](migrating.md), or handed them back |
+| \`UpToDate\` | HetznerMachinePool | No server is outdated |
+| \`RangesDistinct\`, \`LoadBalancerUpToDate\`, \`ServersAccountedFor\`, \`ServerUpToDate\`, \`SpecSupported\` | Clusters and machines | Never: they are warnings, present only while False |
 | \`Deprecated\` | Machines | Hetzner is retiring the server's type or image |
 `;
 

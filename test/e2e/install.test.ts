@@ -183,6 +183,29 @@ describe.concurrent("installed by clusterctl", () => {
     expect(Object.keys(kept.metadata)).not.toContain("ownerReferences");
   });
 
+  scenario("a pool moves without a write to Hetzner, and its health check works at the target", async () => {
+    const tenant = new Tenant(stack, "pool");
+    const { project } = tenant;
+    await tenant.apply(await tenant.generate({ flavor: "machine-pool", workers: 2 }));
+    await tenant.running(3);
+
+    const [target, writes] = [await second, tenant.writes()];
+    await stack.management.clusterctl(["move", "-n", "pool", "--to-kubeconfig", target.kubeconfig]);
+    tenant.management = target;
+    await tenant.running(3);
+    expect(tenant.writes()).toEqual(writes);
+
+    const [hung, deleted] = project.servers.filter(({ name }) => name.startsWith("prod-mp-0"));
+    const checks = { unhealthyNodeConditions: [{ type: "Ready", status: "Unknown", timeoutSeconds: 1 }] };
+    await tenant.kubectl(["patch", "mhc", "prod-mp-0", "--type=merge", "-p", JSON.stringify({ spec: { checks } })]);
+    stack.guests.hang(hung.id);
+    await patiently(() => expect(tenant.writes()).toContain(`POST /servers/${hung.id}/actions/reboot`));
+    project.asUser("DELETE", `/servers/${deleted.id}`);
+    await tenant.running(3);
+    expect(project.server(hung.id)).toBeDefined();
+    expect(project.requestCounts()).toMatchObject({ "POST /servers": 4 });
+  });
+
   scenario("F13: two management clusters keep clusters of one name apart in one project", async () => {
     const first = new Tenant(stack, "twins");
     const other = new Tenant({ ...stack, management: await second }, "twins", first.project);

@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { afterAll, beforeAll, beforeEach, expect } from "vitest";
 import { SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from "../../controllers/workload/nodes.ts";
 import { type KubeClient, secrets } from "../../runtime/index.ts";
@@ -234,6 +236,29 @@ test("refuses a kubeconfig with a command, follows a new one, and rests while pa
   await eventually(async () => expect(await cluster.condition(CONDITION)).toBeUndefined());
   expect(await decisionOn(api, "unheard")).toBe("Pending");
   expect(manager.logs()).not.toContain('"level":"error"');
+});
+
+test("a cluster whose API server never answers holds up no other", async ({ aCluster, startManager, cleanup }) => {
+  const waiting = [];
+  const mute = createServer((socket) => waiting.push(socket.on("error", () => undefined).resume()));
+  await once(mute.listen(0, "127.0.0.1"), "listening");
+  cleanup.add(() => mute.close() && waiting.forEach((socket) => socket.destroy()));
+  await startManager({ flags: ["--hetznercluster-concurrency=1"], options: { kubeDeadlineMs: 600_000 } });
+  const [slow, healthy] = [
+    await aCluster({ ...hosted({ node: on }), name: "slow" }),
+    await aCluster(hosted({ node: on })),
+  ];
+  await Promise.all([slow.provisioned(), healthy.provisioned()]);
+  await (await healthy.addMachine("worker")).ready();
+  await registerNode(api, "worker");
+
+  await setKubeconfig(slow, kubeconfigText({ ...api, url: `https://127.0.0.1:${mute.address().port}` }));
+  await eventually(() => waiting.length > 0);
+  await setKubeconfig(healthy);
+  await initialized("worker");
+
+  // The manager has not given up on its first request yet, so it did not wait for that.
+  expect(waiting[0].destroyed).toBe(false);
 });
 
 test("a flooded cluster spends only its share, and a bloated one is not cached", async ({

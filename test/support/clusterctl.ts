@@ -27,7 +27,9 @@ export async function clusterctlFor(kubeconfig: string): Promise<Clusterctl> {
   });
   providers.push(await writeRepository("localhost/caphz", home));
   const config = join(home, "clusterctl.yaml");
-  writeFileSync(config, stringify({ providers }));
+  // Should clusterctl ever want cert-manager, it fails on this absent file instead of asking GitHub.
+  const certManager = { url: join(home, "cert-manager", "latest", "cert-manager.yaml") };
+  writeFileSync(config, stringify({ providers, "cert-manager": certManager }));
   const env = {
     HOME: home,
     XDG_CONFIG_HOME: home,
