@@ -57,6 +57,12 @@ export class Servers extends Collection<Server> {
     return this.#byGroup.get(groupID);
   }
 
+  /** The members that a network or group `listed`, perhaps minutes ago, with the servers that we added or deleted since. */
+  currentMembers(listed: readonly number[], ours: readonly number[]): number[] {
+    const staying = listed.filter((id) => !this.#deletedAtMs.has(id));
+    return [...new Set([...staying, ...ours])].toSorted((a, b) => a - b);
+  }
+
   override async create(request: CreateRequest, caller: Caller): Promise<Server> {
     const server = await super.create(request, caller);
     const key = server.labels[LABEL.ownerKey];

@@ -16,6 +16,8 @@ import { removeCluster } from "./remove.ts";
 
 /** Lets a burst of deleted workers cause one look for placement groups that have emptied. */
 const AFTER_WORKERS_MS = 10_000;
+/** Lets a burst of new workers cause one write of the servers that the status lists. */
+const AFTER_BOOTS_MS = 2000;
 
 export function clusterController(context: Context, supervisor: Supervisor): Controller {
   const informer = context.caches.hetznerClusters;
@@ -78,6 +80,7 @@ function watchKubernetes({ caches, credentials }: Context, controller: Controlle
       if (type === "deleted")
         wakeClusterOf(object, isDeleting(caches.hetznerClusterOf(clusterKeyOf(object))) ? 500 : AFTER_WORKERS_MS);
       else if (isControlPlane(object) && isNews(change)) wakeClusterOf(object);
+      else if (object.spec.providerID !== change.previous?.spec.providerID) wakeClusterOf(object, AFTER_BOOTS_MS);
     });
   }
   credentials.onChange((cluster) => controller.enqueue(keyOf(cluster)));

@@ -1,5 +1,6 @@
 import ipaddr from "ipaddr.js";
-import { resourceName } from "../../hetzner/ownership.ts";
+import { privateIP } from "../../hetzner/addresses.ts";
+import { clusterLabels, resourceName } from "../../hetzner/ownership.ts";
 import type { Network } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
 import type { Result } from "../shared/reasons.ts";
@@ -31,9 +32,17 @@ export async function reconcileNetwork(scope: ClusterScope): Promise<Result<Atta
     await project.networks.act(network.id, "add_subnet", subnet, caller);
   }
   network = project.networks.get(network.id) ?? network;
-  pass.status.networkStatus = { id: network.id, attachedServers: network.servers.toSorted((a, b) => a - b) };
+  pass.status.networkStatus = { id: network.id, attachedServers: attachedTo(scope, network) };
   warnOfOverlap(scope, subnet.ip_range, network);
   return attachmentIn(scope, network);
+}
+
+function attachedTo({ project: { servers }, identity }: ClusterScope, network: Network): number[] {
+  const ours = servers.owned(clusterLabels(identity)).filter((server) => privateIP(server, network.id));
+  return servers.currentMembers(
+    network.servers,
+    ours.map(({ id }) => id),
+  );
 }
 
 /** The webhook cannot see the Cluster, so its ranges are compared here. */

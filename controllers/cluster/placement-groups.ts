@@ -17,9 +17,14 @@ export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Res
   for (const { name, spread } of declared) {
     const tidy = (): Promise<PlacementGroup[]> => project.spread.tidy(spread, caller);
     const groups = await (project.placementGroups.owned(spread.labels).length === 0 ? announced(scope, tidy) : tidy());
-    listed.push(
-      ...groups.map(({ id, type, servers }) => ({ id, name, type, servers: servers.toSorted((a, b) => a - b) })),
-    );
+    for (const { id, type, servers } of groups) {
+      listed.push({
+        id,
+        name,
+        type,
+        servers: project.servers.currentMembers(servers, project.servers.inPlacementGroup(id)),
+      });
+    }
   }
   // A group that has left the spec goes once its last server has.
   for (const { id, labels, type } of project.placementGroups.owned(labelsFor(scope, "placement-group"))) {

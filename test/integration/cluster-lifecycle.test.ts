@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { allReady, JOIN_SECRET, test } from "../support/scenario/index.ts";
+import { allReady, eventually, JOIN_SECRET, test } from "../support/scenario/index.ts";
 
 const ssh = { protocol: "tcp", port: "22", sourceIPs: ["203.0.113.0/24"] };
 
@@ -54,4 +54,25 @@ test("builds a cluster with its machines, and deletes it without a trace", async
   expect(project.leftovers()).toEqual([]);
   expect(project.requestCounts()["POST /servers/{id}/actions/shutdown"]).toBe(3);
   expect(manager.logs()).not.toMatch(new RegExp(`${project.token.slice(0, 16)}|${JOIN_SECRET}`));
+});
+
+test("the status follows the members of the network and the groups without listing either", async ({
+  aCluster,
+  manager: _manager,
+  project,
+}) => {
+  const cluster = await (await aCluster({ spec: { hcloudPlacementGroups: [{ name: "workers" }] } })).provisioned();
+  for (const list of ["GET /networks", "GET /placement_groups"]) project.faults.hold(list, { times: Infinity });
+  const shows = (count) =>
+    eventually(async () => {
+      const ids = project.servers.map(({ id }) => id);
+      const { networkStatus, hcloudPlacementGroups } = (await cluster.get()).status;
+      expect(ids).toHaveLength(count);
+      expect([networkStatus.attachedServers, hcloudPlacementGroups[0].servers]).toEqual([ids, ids]);
+    });
+
+  const workers = await cluster.addMachines("worker", 2, { spec: { placementGroupName: "workers" } });
+  await shows(2);
+  await workers[0].delete();
+  await shows(1);
 });
