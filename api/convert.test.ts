@@ -43,7 +43,7 @@ function objectOf(info, version, partial) {
       spec: valueOf(spec, partial),
       ...(status && { status: valueOf(status, partial) }),
     },
-    { noNullPrototype: true },
+    { noNullPrototype: true, ...(partial && { requiredKeys: ["apiVersion", "kind"] }) },
   );
 }
 
@@ -72,7 +72,8 @@ describe.each(KINDS)("$kind", (info) => {
         ...unknownFields(spec, converted.spec, "spec"),
         ...unknownFields(status, converted.status, "status"),
       ]).toEqual([]);
-      expect(convert(converted, from)).toStrictEqual(original);
+      expect(converted.metadata).toBeTypeOf("object");
+      expect(convert(converted, from)).toStrictEqual({ metadata: {}, ...original });
       expect(object).toStrictEqual(original);
     });
     fc.assert(property, { seed: 20261225, numRuns: 100 });

@@ -34,7 +34,9 @@ export function convert(source: JsonObject, to: Version): JsonObject {
       `caphz does not serve ${JSON.stringify(source.kind)} at ${JSON.stringify(source.apiVersion)}`,
     );
   }
-  const object = { ...structuredClone(source), apiVersion: `${GROUP}/${to}` };
+  const object: JsonObject = { ...structuredClone(source), apiVersion: `${GROUP}/${to}` };
+  // A partial object may lack even its metadata, yet the API server refuses an answer without it.
+  object.metadata ??= {};
   if (from === to) return object;
 
   convertStatus(object, info, to);

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { KINDS } from "../../api/families.ts";
 import { admit } from "../../api/index.ts";
 import { FINALIZER, GROUP, PLURALS, STATE_ANNOTATION_PREFIX, VERSIONS } from "../../api/names.ts";
 import { buildComponents } from "../../scripts/clusterctl-repository.ts";
@@ -131,7 +132,45 @@ const controllerMetadata = {
   ownerReferences: [{ apiVersion: "cluster.x-k8s.io/v1beta2", kind: "Cluster", name: "owner", uid: "u" }],
 };
 
+/** Each with a field that the other version spells differently, if it has one. */
+function everyKindAt(version, metadata) {
+  const older = version === "v1beta1";
+  const rescueKey = { name: "ssh", key: { name: "name", publicKey: "public", privateKey: "private" } };
+  const specs = {
+    cluster: { ...clusterSpec, sshKeys: { [older ? "robotRescueSecretRef" : "rescueSecretRef"]: rescueKey } },
+    machine: machineSpec,
+    pool: { template: { spec: machineSpec } },
+    remediation: {
+      strategy: older ? { timeout: "3m", cooldown: "1h0m0s" } : { timeoutSeconds: 180, cooldownSeconds: 3600 },
+    },
+  };
+  return KINDS.filter(({ family }) => family in specs).map(({ kind, family, isTemplate }) =>
+    anObject(kind, isTemplate ? { template: { spec: specs[family] } } : specs[family], version, metadata),
+  );
+}
+
 describe.each(VERSIONS)("at %s", (version) => {
+  test("server-side apply works for a manager that changes its version, as Cluster API does after a swap", async () => {
+    const name = `shared-${version}`;
+    const other = VERSIONS.find((each) => each !== version);
+    const applyAs = (manager, objects) =>
+      pipe(["apply", "--server-side", `--field-manager=${manager}`], listOf(objects));
+    const labelsAlone = (at, labels) => everyKindAt(at, { name, labels }).map(({ spec: _spec, ...rest }) => rest);
+    const objects = everyKindAt(version, { name });
+    const readAll = () => Promise.all(objects.map((object) => read(object)));
+    await applyAs("git", objects);
+    const created = await readAll();
+    await applyAs("controller", labelsAlone(version, { set: "one", dropped: "later" }));
+
+    // The API server has each object converted without what was applied last, which leaves it no metadata.
+    await applyAs("controller", labelsAlone(other, { set: "two" }));
+    await applyAs("git", everyKindAt(other, { name }));
+    await applyAs("git", objects);
+
+    const content = ({ spec, metadata }) => [spec, metadata.labels];
+    expect((await readAll()).map(content)).toEqual(created.map(({ spec }) => [spec, { set: "two" }]));
+  });
+
   test.each([["apply"], ["apply --server-side"], ["replace"]])("F27: kubectl %s changes nothing", async (command) => {
     const prefix = `${version}-${command.replace(" --", "-")}`;
     const objects = gitOpsShapes.map(([kind, spec], index) =>
