@@ -84,3 +84,13 @@ test("the way back names what CAPH lacks, drops and requires", async () => {
   expect(report.obstacles).toEqual(["HetznerCluster a/shop lacks spec.hetznerSecretRef, which CAPH requires."]);
   expect(report.clusters[0].obstacles.join(" ")).toMatch(/caphz built it.*pool-0.*identityRef.*cloud controller/);
 });
+
+test("both directions restart Cluster API just before they resume the clusters", async () => {
+  const kinds = { HetznerCluster: [cluster({ hetznerSecretRef })], Cluster: [{ metadata: metadata("shop") }] };
+  const back = await rehearseWayBack(serving(kinds, { ours: true }), { version: "0.1.0" });
+
+  for (const commands of [commandsOf(await forward(kinds)), commandsOf(back)]) {
+    const resume = commands.findIndex((each) => each.includes('"paused":false'));
+    expect(commands[resume - 1]).toMatch(/provider=cluster-api .*rollout restart/);
+  }
+});

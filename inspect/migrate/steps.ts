@@ -63,6 +63,15 @@ function removeProvider({ installation: { provider } }: Management, tools: Tools
       };
 }
 
+/** Left running, it watches each kind at the version that it saw first, and can miss the deletion of a machine. */
+function restartClusterApi({ kubectl }: Tools): Step {
+  const deployment = `${kubectl} get deployments -A -l cluster.x-k8s.io/provider=cluster-api -o json`;
+  return {
+    title: "Restart Cluster API, so that it watches the API version that is now in use.",
+    commands: [`${deployment} | ${kubectl} rollout restart -f -`],
+  };
+}
+
 function throughOperator({ kubectl }: Tools, namespace: string, spec: object): string[] {
   const metadata = { name: "hetzner", namespace };
   const provider = { apiVersion: "operator.cluster.x-k8s.io/v1alpha2", kind: "InfrastructureProvider", metadata, spec };
@@ -109,6 +118,7 @@ export function stepsToCaphz(management: Management, target: Target): Step[] {
     setPaused(management, tools, true),
     removeProvider(management, tools, "CAPH"),
     installCaphz(management, tools, `v${target.version}`),
+    restartClusterApi(tools),
     setPaused(management, tools, false),
     { title: "Wait for the adoption.", commands: awaited.map((cluster) => waitFor("Adopted", tools, cluster)) },
   ].filter(({ commands }) => commands.length > 0);
@@ -171,6 +181,7 @@ export function stepsToCaph(management: Management, target: Target): Step[] {
         `${kubectl} annotate crd ${CRDS.join(" ")} ${RELEASE_ANNOTATION}-`,
       ],
     },
+    restartClusterApi(tools),
     setPaused(management, tools, false),
   ].filter(({ commands }) => commands.length > 0);
 }
