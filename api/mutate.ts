@@ -49,7 +49,7 @@ export function mutate(source: JsonObject, old?: JsonObject): JsonObject {
     if (isState(name) && value === "") takeAt(objectAt(object, ["metadata"]), ["annotations", name]);
   }
   // Field ownership was worked out before the restoring, and would make a write out of nothing.
-  if (old && isReplace(object, old) && hasSameContent(object, old))
+  if (old && hasSameContent(object, old) && (isReplace(object, old) || hasSameOwners(object, old)))
     setAt(object, MANAGED_FIELDS, valueAt(old, MANAGED_FIELDS));
   return object;
 }
@@ -133,4 +133,15 @@ export const CONTENT_PATHS: readonly Path[] = [
 
 function hasSameContent(object: JsonObject, old: JsonObject): boolean {
   return CONTENT_PATHS.every((path) => isDeepStrictEqual(valueAt(object, path), valueAt(old, path)));
+}
+
+/** Whatever their times, and the order that follows from those. */
+function hasSameOwners(object: JsonObject, old: JsonObject): boolean {
+  const owners = (each: JsonObject): Set<JsonObject> =>
+    new Set(
+      listAt(each, MANAGED_FIELDS)
+        .filter(isJsonObject)
+        .map((entry) => ({ ...entry, time: undefined })),
+    );
+  return isDeepStrictEqual(owners(object), owners(old));
 }

@@ -1,6 +1,7 @@
 // One API server of this file's own, because it starts out with CAPH's storage version.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { KINDS } from "../../api/families.ts";
 import { admit } from "../../api/index.ts";
@@ -178,6 +179,8 @@ describe.each(VERSIONS)("at %s", (version) => {
     );
     const readAll = () => Promise.all(objects.map((object) => read(object)));
     await pipe(command === "replace" ? ["create"] : command.split(" "), listOf(objects));
+    // The API server sorts managedFields by the second of each write, and a controller's comes later.
+    await sleep(1000);
     for (const [index, object] of objects.entries()) {
       await patch(object, { metadata: controllerMetadata, spec: gitOpsShapes[index][2] });
     }
