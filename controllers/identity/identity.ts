@@ -7,6 +7,7 @@ import { reconcileObject } from "../shared/loop.ts";
 import type { Pass } from "../shared/pass.ts";
 import type { Result } from "../shared/reasons.ts";
 import { isDeleting } from "../shared/state.ts";
+import { firstFew } from "../shared/wording.ts";
 import { clustersUsing } from "./users.ts";
 
 const NAMED_CLUSTERS = 5;
@@ -44,8 +45,7 @@ async function apply(pass: Pass<HetznerClusterIdentity>): Promise<Result<unknown
 async function remove({ context, object, signal }: Pass<HetznerClusterIdentity>): Promise<Result> {
   const users = clustersUsing(context, object, await context.kube.list(hetznerClusters, { signal })).map(keyOf);
   if (users.length > 0) {
-    const more = users.length > NAMED_CLUSTERS ? ` and ${users.length - NAMED_CLUSTERS} more` : "";
-    const names = users.slice(0, NAMED_CLUSTERS).join(", ") + more;
+    const names = firstFew(users, NAMED_CLUSTERS);
     return stalled("IdentityInUse", `Still used by ${names}. Delete those, or give them other credentials.`, 60_000);
   }
   const secret = await context.kube.get(secrets, object.spec.secretRef, { signal });

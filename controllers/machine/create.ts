@@ -10,6 +10,7 @@ import { inheritedServerLabels } from "../adoption/inherited.ts";
 import { BLOCKS_MOVE } from "../shared/loop.ts";
 import type { Result, Setback } from "../shared/reasons.ts";
 import { annotation, isControlPlane, STATE } from "../shared/state.ts";
+import { firstFew } from "../shared/wording.ts";
 import { type Candidate, namedTypes } from "./choice.ts";
 import { findImage } from "./image.ts";
 import type { Origin } from "./origin.ts";
@@ -225,9 +226,7 @@ function describeRefusal({ pass, project }: MachineScope, { kind, message, until
 
 function listOf(candidates: readonly Candidate[]): string {
   const names = candidates.map(({ type, location }) => `${type.name} in ${location}`);
-  return (
-    names.slice(0, MOST_NAMED).join(", ") + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "")
-  );
+  return firstFew(names, MOST_NAMED);
 }
 
 function explainChoice({ pass }: MachineScope, chosen: Candidate, soldOut: readonly Candidate[]): string {

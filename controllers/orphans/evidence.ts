@@ -3,18 +3,18 @@ import { CLUSTER_NAME_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION } fro
 import { serverIDIn } from "../../hetzner/addresses.ts";
 import { type ClusterIdentity, LABEL, labelValue, ownerKey } from "../../hetzner/ownership.ts";
 import type { Server } from "../../hetzner/wire.ts";
-import { KubeClient, type KubeObject, type ListOptions, parseUntrustedKubeconfig } from "../../runtime/index.ts";
+import { type KubeClient, type KubeObject, type ListOptions, parseUntrustedKubeconfig } from "../../runtime/index.ts";
 import type { Resource } from "../../runtime/index.ts";
 import type { Access } from "../shared/access.ts";
 import type { Context } from "../shared/context.ts";
 import { clusters, hetznerClusters, infraMachines, MACHINE_KINDS, machines } from "../shared/kinds.ts";
 import { hasAnnotation, isDeleting } from "../shared/state.ts";
+import { KUBECONFIG_SUFFIX, kubeconfigOf, workloadClient } from "../shared/workload-access.ts";
 import { isReady, nodes } from "../workload/nodes.ts";
 
 const services: Resource = { group: "", version: "v1", plural: "services", kind: "Service", namespaced: true };
 /** A workload cluster is not trusted to end a list. */
 const MOST_PAGES = 200;
-const LARGEST_REPLY_BYTES = 16 * 2 ** 20;
 
 export interface Inquiry extends Access {
   readonly context: Context;
@@ -90,16 +90,8 @@ async function* inWorkloadCluster<T extends KubeObject>(
   }
 }
 
-async function connect({ credentials, registry, options }: Context, identity: ClusterIdentity): Promise<KubeClient> {
-  const name = `${identity.name}-kubeconfig`;
-  const encoded = (await credentials.secret({ namespace: identity.namespace, name }))?.data?.value;
-  if (!encoded) throw new Error(`Secret ${name} holds no kubeconfig`);
-  return new KubeClient({
-    connection: parseUntrustedKubeconfig(Buffer.from(encoded, "base64").toString()),
-    registry,
-    metricsHost: "workload",
-    userAgent: `caphz/${options.version}`,
-    deadlineMs: options.kubeDeadlineMs,
-    maxResponseBytes: LARGEST_REPLY_BYTES,
-  });
+async function connect(context: Context, identity: ClusterIdentity): Promise<KubeClient> {
+  const kubeconfig = await kubeconfigOf(context, identity);
+  if (kubeconfig === undefined) throw new Error(`Secret ${identity.name}${KUBECONFIG_SUFFIX} holds no kubeconfig`);
+  return workloadClient(context, parseUntrustedKubeconfig(kubeconfig));
 }

@@ -7,6 +7,7 @@ import type { Access } from "../shared/access.ts";
 import { BY, type Caches } from "../shared/caches.ts";
 import { MACHINE_KINDS } from "../shared/kinds.ts";
 import { annotation, hasAnnotation } from "../shared/state.ts";
+import { firstFew } from "../shared/wording.ts";
 
 /** The user's word that nothing else manages the resources made until this time. In a backup it covers no later one. */
 export const CONFIRMED_ANNOTATION = `${PREFIX}orphans-confirmed-until`;
@@ -46,8 +47,8 @@ export function confirmCommand({ metadata }: HetznerCluster, resources: readonly
 }
 
 export function listOf(resources: readonly Resource[]): string {
-  const named = resources.slice(0, NAMED_AT_MOST).map(({ name, id }) => `${name} (${id})`);
-  return named.join(", ") + (resources.length > NAMED_AT_MOST ? ` and ${resources.length - NAMED_AT_MOST} more` : "");
+  const names = resources.map(({ name, id }) => `${name} (${id})`);
+  return firstFew(names, NAMED_AT_MOST);
 }
 
 /** Returns a test of whether this manager has seen a server's machine being deleted, which no copy has of a newer server. */

@@ -7,6 +7,7 @@ import { type Plan, planAdoption } from "../../controllers/adoption/plan.ts";
 import { isAdopted } from "../../controllers/adoption/stage.ts";
 import { type Cloud, type Reader, type Subject, survey } from "../../controllers/adoption/survey.ts";
 import { clusterKeyOf, hasAnnotation, isManagedElsewhere } from "../../controllers/shared/state.ts";
+import { firstFew } from "../../controllers/shared/wording.ts";
 import { type CloudClient, itemOf } from "../../hetzner/client.ts";
 import { unless } from "../../hetzner/errors.ts";
 import { tokenFingerprint } from "../../hetzner/project.ts";
@@ -133,6 +134,6 @@ function imageURLs({ stored }: Management, clusterKey: string | undefined): stri
 }
 
 function namesOf(objects: readonly KubeObject[]): string {
-  const names = objects.slice(0, 3).map(({ metadata }) => metadata.name);
-  return names.join(", ") + (objects.length > 3 ? ` and ${objects.length - 3} more` : "");
+  const names = objects.map(({ metadata }) => metadata.name);
+  return firstFew(names, 3);
 }

@@ -18,6 +18,18 @@ const census = (project) =>
 
 test.override({ clockSpeed: 40 });
 
+/** Resolves to a machine whose server exists, and whose manager died before it heard so. */
+async function crashDuringCreate({ aCluster, startManager, project }) {
+  const first = await startManager();
+  const cluster = await (await aCluster({ spec: BARE_CLUSTER })).provisioned();
+  const held = project.faults.hold("POST /servers");
+  const machine = await cluster.addMachine("worker");
+  await held.reached;
+  await first.kill();
+  held.clear();
+  return machine;
+}
+
 describe.concurrent("a create whose outcome is unknown", () => {
   test.for([
     ["dropReply", 0],
@@ -58,13 +70,7 @@ describe.concurrent("a create whose outcome is unknown", () => {
   });
 
   test("F6 adopts the server after a crash that followed its create", async ({ aCluster, startManager, project }) => {
-    const first = await startManager();
-    const cluster = await (await aCluster({ spec: BARE_CLUSTER })).provisioned();
-    const held = project.faults.hold("POST /servers");
-    const machine = await cluster.addMachine("worker");
-    await held.reached;
-    await first.kill();
-    held.clear();
+    const machine = await crashDuringCreate({ aCluster, startManager, project });
     expect((await machine.get()).status?.serverID).toBeUndefined();
 
     await startManager();
@@ -77,13 +83,7 @@ describe.concurrent("a create whose outcome is unknown", () => {
     startManager,
     project,
   }) => {
-    const first = await startManager();
-    const cluster = await (await aCluster({ spec: BARE_CLUSTER })).provisioned();
-    const held = project.faults.hold("POST /servers");
-    const machine = await cluster.addMachine("worker");
-    await held.reached;
-    await first.kill();
-    held.clear();
+    const machine = await crashDuringCreate({ aCluster, startManager, project });
     await machine.delete();
     expect(project.servers).toHaveLength(1);
 

@@ -4,10 +4,18 @@ import type { Allowance } from "../../../hetzner/allowance.ts";
 import { type ClusterIdentity, clusterLabels } from "../../../hetzner/ownership.ts";
 import type { Project } from "../../../hetzner/project.ts";
 import type { RobotAccount } from "../../../hetzner/robot.ts";
-import { type Connection, EventRecorder, hasStatus, Informer, KubeClient, KubeError } from "../../../runtime/index.ts";
+import {
+  type Connection,
+  EventRecorder,
+  hasStatus,
+  Informer,
+  type KubeClient,
+  KubeError,
+} from "../../../runtime/index.ts";
 import { type KubeObject, type Logger, ready, sleep, stalled, waiting } from "../../../runtime/index.ts";
 import type { ManagerContext } from "../../manager-context.ts";
 import type { Result, Setback } from "../../shared/reasons.ts";
+import { workloadClient } from "../../shared/workload-access.ts";
 import type { CacheOptions, NodeContext } from "../context.ts";
 import { nodeCache } from "../nodes.ts";
 import { controllersIn, type Plan, runPlan } from "../plan.ts";
@@ -16,7 +24,6 @@ import { type TokenCopies, writeTokenCopies } from "./token-copies.ts";
 
 /** What one cluster may make the manager hold, per kind. */
 const CACHE_LIMITS = { maxObjects: 5000, maxBytes: 16 * 2 ** 20, pageSize: 100 };
-const LARGEST_REPLY_BYTES = 16 * 2 ** 20;
 const PROBE_MS = 2000;
 const RETRY_MS = 15_000;
 const COPY_INTERVAL_MS = 60_000;
@@ -65,15 +72,7 @@ export class Session {
     this.inputs = inputs;
     this.#options = options;
     this.#logger = manager.logger.child({ cluster: `${namespace}/${name}` });
-    this.#kube = new KubeClient({
-      connection,
-      registry: manager.registry,
-      metricsHost: "workload",
-      userAgent: `caphz/${manager.options.version}`,
-      deadlineMs: manager.options.kubeDeadlineMs,
-      maxResponseBytes: LARGEST_REPLY_BYTES,
-      mayWrite: manager.mayWrite,
-    });
+    this.#kube = workloadClient(manager, connection, manager.mayWrite);
     this.#done = this.#run(this.#stop.signal);
   }
 

@@ -10,6 +10,7 @@ import type { Context, Runnable } from "../../shared/context.ts";
 import { isPaused, isWatched } from "../../shared/loop.ts";
 import type { Result, Setback } from "../../shared/reasons.ts";
 import { isDeleting, isManagedElsewhere } from "../../shared/state.ts";
+import { KUBECONFIG_SUFFIX, kubeconfigOf } from "../../shared/workload-access.ts";
 import { controllersIn } from "../plan.ts";
 import { Session, type SessionInputs } from "./session.ts";
 import { hostedPlan } from "./settings.ts";
@@ -17,7 +18,6 @@ import { tokenCopiesOf } from "./token-copies.ts";
 
 /** What a workload cluster can make the manager spend: a tenth of what Hetzner gives a project. */
 const CLUSTER_SHARE = { burst: 360, perHour: 360 };
-const KUBECONFIG_SUFFIX = "-kubeconfig";
 
 interface Hosting {
   /** It outlives sessions, so that a restart does not refill it. */
@@ -141,8 +141,8 @@ export class Supervisor implements Runnable {
       return waiting("WaitingForCluster", "The private network is not ready.");
     }
     const name = identity.name + KUBECONFIG_SUFFIX;
-    const encoded = (await context.credentials.secret({ namespace: identity.namespace, name }))?.data?.value;
-    if (!encoded)
+    const kubeconfig = await kubeconfigOf(context, identity);
+    if (kubeconfig === undefined)
       return waiting("WaitingForKubeconfig", `Waiting for a kubeconfig in the key "value" of Secret ${name}.`);
 
     const robotServers = spec.cloudController?.robotServers ?? [];
@@ -150,7 +150,7 @@ export class Supervisor implements Runnable {
       project,
       robot: robotServers.length > 0 && credentials.robot ? this.#robot.account(credentials.robot) : undefined,
       settings: {
-        kubeconfig: Buffer.from(encoded, "base64").toString(),
+        kubeconfig,
         identity,
         plan,
         networkID,
