@@ -1,3 +1,6 @@
+// The certificate library needs this polyfill as it loads. In the bundle that library is a chunk of its own, which
+// runs before the modules that import it, so their own imports of the polyfill come too late.
+import "reflect-metadata";
 import { basename } from "node:path";
 import { checkCommand } from "./check.ts";
 import { cloudControllerCommand } from "./cloud-controller.ts";
