@@ -16,7 +16,12 @@ test("a release holds the components for the chosen image, and every template", 
   expect(printed).toEqual({ providers: [{ name: "hetzner", type: "InfrastructureProvider", url }] });
   expect(readFileSync(url, "utf8").match(/(?<= image: ).*/g)).toEqual([`localhost:5000/team/caphz:${releaseVersion}`]);
   expect(readdirSync(dirname(url))).toEqual(
-    expect.arrayContaining(["metadata.yaml", "cluster-template.yaml", "clusterclass-hetzner-kubeadm.yaml"]),
+    expect.arrayContaining([
+      "metadata.yaml",
+      "cluster-template.yaml",
+      "clusterclass-hetzner-kubeadm.yaml",
+      "clusterclass-hetzner-kubeadm-v2.yaml",
+    ]),
   );
 });
 

@@ -1,11 +1,12 @@
 // Each folder of templates/flavors and templates/classes is a kustomization that becomes one file of a release.
 import { execFile } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { useKubernetes } from "./tools.js";
 
 const root = resolve(import.meta.dirname, "..");
+const released = join(root, "templates/released");
 
 export const flavors = readdirSync(join(root, "templates/flavors"));
 
@@ -31,5 +32,7 @@ export async function renderTemplates(): Promise<Map<string, string>> {
   for (const name of readdirSync(join(root, "templates/classes"))) {
     files.set(`clusterclass-${name}.yaml`, await kustomize(`templates/classes/${name}`));
   }
+  // Applying a changed class rolls its clusters, so a released class is kept as it was rendered.
+  for (const name of readdirSync(released)) files.set(name, readFileSync(join(released, name), "utf8"));
   return files;
 }

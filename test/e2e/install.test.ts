@@ -237,7 +237,7 @@ describe.concurrent("installed by clusterctl", () => {
     await tenant.running(1);
     const server = { public_net: { ipv4: null, ipv6: null }, private_net: [{ network: network.id }] };
     expect(project.servers).toMatchObject([server]);
-    expect(project.userData(project.servers[0].id)).toContain("keep-default-route 10.0.0.0/16");
+    expect(project.userData(project.servers[0].id)).toContain("keep-default-route.service");
 
     const [backup, writes] = [scratchFolder("backup"), tenant.writes()];
     await stack.management.clusterctl(["move", "-n", "private", "--to-directory", backup]);

@@ -65,6 +65,8 @@ spec:
       enabled: true
     nodeLifecycle:
       enabled: true
+    csrApproval:
+      enabled: true
     service:
       enabled: true
       # The firewall closes the node ports on the public addresses.

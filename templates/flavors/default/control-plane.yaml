@@ -12,6 +12,12 @@ spec:
         kind: HetznerMachineTemplate
         name: ${CLUSTER_NAME}-control-plane
   kubeadmConfigSpec:
+    clusterConfiguration:
+      apiServer:
+        extraArgs:
+          # Without this, the API server accepts any certificate from a kubelet.
+          - name: kubelet-certificate-authority
+            value: /etc/kubernetes/pki/ca.crt
     # install-node replaces PRIVATE_IP with the server's address.
     initConfiguration:
       localAPIEndpoint:

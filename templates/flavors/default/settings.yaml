@@ -11,8 +11,12 @@ nodeRegistration:
       value: external
     - name: node-ip
       value: PRIVATE_IP
+    # The kubelet asks the cluster for its serving certificate, and caphz approves the request.
+    - name: rotate-server-certificates
+      value: "true"
+# cloud-init joins these commands and kubeadm's into one script, which goes on after a failure unless told to exit.
 preKubeadmCommands:
-  - /usr/local/sbin/install-node ${KUBERNETES_VERSION} 10.0.0.0/16
+  - /usr/local/sbin/install-node ${KUBERNETES_VERSION} || exit 1
 files:
   - path: /usr/local/sbin/install-node
     permissions: "0755"

@@ -1,9 +1,10 @@
-- op: replace
-  path: /preKubeadmCommands
-  value:
-    - systemctl enable --now keep-default-route.service
-    - systemctl restart systemd-resolved.service
-    - /usr/local/sbin/install-node ${KUBERNETES_VERSION} ${HCLOUD_NETWORK_CIDR:=10.0.0.0/16}
+- op: add
+  path: /preKubeadmCommands/0
+  value: systemctl enable --now keep-default-route.service || exit 1
+# An image without systemd-resolved has resolvers of its own, so this one may fail.
+- op: add
+  path: /preKubeadmCommands/1
+  value: systemctl restart systemd-resolved.service
 - op: add
   path: /files/-
   value:
@@ -21,7 +22,7 @@
       After=network.target
 
       [Service]
-      ExecStart=/usr/local/sbin/keep-default-route ${HCLOUD_NETWORK_CIDR:=10.0.0.0/16}
+      ExecStart=/usr/local/sbin/keep-default-route
       Restart=always
 
       [Install]

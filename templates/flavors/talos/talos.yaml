@@ -19,6 +19,8 @@ spec:
         - |
           machine:
             kubelet:
+              extraArgs:
+                rotate-server-certificates: "true"
               nodeIP:
                 validSubnets: [10.0.0.0/16]
           cluster:

@@ -8,7 +8,7 @@ spec:
       cidrBlocks: [10.244.0.0/16]
   topology:
     classRef:
-      name: hetzner-kubeadm
+      name: hetzner-kubeadm-v2
     version: ${KUBERNETES_VERSION}
     controlPlane:
       replicas: ${CONTROL_PLANE_MACHINE_COUNT}
@@ -22,6 +22,8 @@ spec:
         value: ${HCLOUD_REGION}
       - name: networkZone
         value: ${HCLOUD_NETWORK_ZONE:=eu-central}
+      - name: verifyKubeletCertificates
+        value: true
       - name: sshKeyNames
         value:
           - ${SSH_KEY_NAME}

@@ -1,23 +1,23 @@
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: ClusterClass
 metadata:
-  name: hetzner-kubeadm
+  name: hetzner-kubeadm-v2
 spec:
   infrastructure:
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
       kind: HetznerClusterTemplate
-      name: hetzner-kubeadm
+      name: hetzner-kubeadm-v2
   controlPlane:
     templateRef:
       apiVersion: controlplane.cluster.x-k8s.io/v1beta2
       kind: KubeadmControlPlaneTemplate
-      name: hetzner-kubeadm
+      name: hetzner-kubeadm-v2
     machineInfrastructure:
       templateRef:
         apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
         kind: HetznerMachineTemplate
-        name: hetzner-kubeadm-control-plane
+        name: hetzner-kubeadm-v2-control-plane
   workers:
     machineDeployments:
       - class: worker
@@ -25,12 +25,12 @@ spec:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
-            name: hetzner-kubeadm-worker
+            name: hetzner-kubeadm-v2-worker
         infrastructure:
           templateRef:
             apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
             kind: HetznerMachineTemplate
-            name: hetzner-kubeadm-worker
+            name: hetzner-kubeadm-v2-worker
   variables:
     - name: region
       required: true
@@ -110,6 +110,15 @@ spec:
           type: array
           items: { type: string, minLength: 1 }
           default: []
+    # Off unless asked for: a cluster that comes from an older class has self-signed kubelets until it has rolled,
+    # and Cluster API must reach etcd through them to roll it.
+    - name: verifyKubeletCertificates
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The API server accepts only kubelet certificates that the cluster has signed.
+          type: boolean
+          default: false
   patches:
     - name: cluster
       definitions:
@@ -182,6 +191,17 @@ spec:
             - op: add
               path: /spec/template/spec/imageName
               valueFrom: { variable: imageName }
+    - name: accept-any-kubelet-certificate
+      enabledIf: "{{ if .verifyKubeletCertificates }}false{{ else }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources: { controlPlane: true }
+          jsonPatches:
+            - op: replace
+              path: /spec/template/spec/kubeadmConfigSpec/clusterConfiguration/apiServer/extraArgs
+              value: [{ name: kubelet-certificate-authority, value: "" }]
     # Each group installs its own version, so workers do not roll until the control plane is upgraded.
     - name: kubernetes-version
       definitions:
@@ -194,7 +214,7 @@ spec:
               path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
               valueFrom:
                 template: |
-                  - /usr/local/sbin/install-node {{ .builtin.controlPlane.version }} 10.0.0.0/16
+                  - /usr/local/sbin/install-node {{ .builtin.controlPlane.version }} || exit 1
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
@@ -204,4 +224,4 @@ spec:
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
                 template: |
-                  - /usr/local/sbin/install-node {{ .builtin.machineDeployment.version }} 10.0.0.0/16
+                  - /usr/local/sbin/install-node {{ .builtin.machineDeployment.version }} || exit 1

@@ -8,7 +8,7 @@ patches:
   - target: { kind: HetznerCluster }
     patch: |
       - { op: replace, path: /kind, value: HetznerClusterTemplate }
-      - { op: replace, path: /metadata/name, value: hetzner-kubeadm }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-v2 }
       - { op: remove, path: /spec/controlPlaneRegions }
       - { op: remove, path: /spec/controlPlaneLoadBalancer/region }
       - { op: remove, path: /spec/hcloudNetwork/networkZone }
@@ -19,14 +19,14 @@ patches:
   - target: { kind: KubeadmControlPlane }
     patch: |
       - { op: replace, path: /kind, value: KubeadmControlPlaneTemplate }
-      - { op: replace, path: /metadata/name, value: hetzner-kubeadm }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-v2 }
       - { op: remove, path: /spec/kubeadmConfigSpec/preKubeadmCommands }
       - { op: add, path: /wrapper, value: { template: { spec: {} } } }
       - { op: move, from: /spec/kubeadmConfigSpec, path: /wrapper/template/spec/kubeadmConfigSpec }
       - { op: move, from: /wrapper, path: /spec }
   - target: { kind: KubeadmConfigTemplate }
     patch: |
-      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-worker }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-v2-worker }
       - { op: remove, path: /spec/template/spec/preKubeadmCommands }
   - target: { kind: HetznerMachineTemplate }
     patch: |
@@ -34,16 +34,16 @@ patches:
       - { op: remove, path: /spec/template/spec/fallbackTypes }
   - target: { kind: HetznerMachineTemplate, name: .*-control-plane }
     patch: |
-      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-control-plane }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-v2-control-plane }
   - target: { kind: HetznerMachineTemplate, name: .*-md-0 }
     patch: |
-      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-worker }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-v2-worker }
   - target: { kind: HetznerRemediationTemplate }
     patch: |
-      - { op: replace, path: /metadata/name, value: hetzner-kubeadm }
+      - { op: replace, path: /metadata/name, value: hetzner-kubeadm-v2 }
   - target: { kind: SharedSettings }
     patch: |
-      - { op: replace, path: /remediation/templateRef/name, value: hetzner-kubeadm }
+      - { op: replace, path: /remediation/templateRef/name, value: hetzner-kubeadm-v2 }
 replacements:
   - source: { kind: SharedSettings, fieldPath: checks }
     targets:
