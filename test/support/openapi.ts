@@ -4,6 +4,7 @@ import { fileURLToPath } from "node:url";
 import { Ajv2020, type ValidateFunction } from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import type { Exchange, Simulator } from "../../simulator/index.ts";
+import { skipCheck } from "./skipped-check.ts";
 
 export const descriptionPath = fileURLToPath(new URL("../../../shared/hetzner/cloud.openapi.json", import.meta.url));
 
@@ -161,7 +162,7 @@ export function checkExchange(exchange: Exchange): string[] {
 }
 
 export interface TrafficCheck {
-  /** False when the description is absent: nothing is checked then. */
+  /** False when the description is absent: nothing is checked then, and the run's summary says so. */
   readonly enabled: boolean;
   /** Each distinct one once, such as `POST /servers request: / must NOT have unevaluated properties …`. */
   readonly violations: string[];
@@ -179,6 +180,8 @@ export function validateTraffic(simulator: Pick<Simulator, "onExchange">): Traff
       if (status >= 200 && status < 300) covered.add(`${method} ${route}`);
       for (const violation of checkExchange(exchange)) if (!violations.includes(violation)) violations.push(violation);
     });
+  } else {
+    skipCheck(`the check of each test's traffic against Hetzner's API description, as ${descriptionPath} is absent`);
   }
   return { enabled: hasDescription, violations, covered };
 }
