@@ -44,16 +44,19 @@ async function install(api: ApiAccess, objects: readonly Manifest[]): Promise<vo
   await api.kubectl(["wait", "--for=condition=Established", "crd", "--all"]);
 }
 
+/** The core CRDs and a provider's components, with the webhooks at the address and nothing of cert-manager's. */
+export async function localComponents(text: string, webhook: WebhookAddress): Promise<Manifest[]> {
+  const components = parseManifests(text).filter((object) => !object.apiVersion?.startsWith("cert-manager.io/"));
+  for (const object of components) pointAtLoopback(object, webhook);
+  return [...(await coreCRDs()), ...components];
+}
+
 /** Installs the core CRDs and config/default. Someone must then serve the webhooks at the address. */
 export async function installProvider(
   api: ApiAccess,
 ): Promise<{ identity: ProviderIdentity; webhook: WebhookAddress }> {
   const webhook = await newWebhookAddress();
-  const components = parseManifests(await buildComponents()).filter(
-    (object) => !object.apiVersion?.startsWith("cert-manager.io/"),
-  );
-  for (const object of components) pointAtLoopback(object, webhook);
-  await install(api, [...(await coreCRDs()), ...components]);
+  await install(api, await localComponents(await buildComponents(), webhook));
   const identity = await providerIdentity(api, providerLabel);
   return { identity, webhook };
 }

@@ -6,6 +6,8 @@ import { type RunningProcess, startProcess } from "./process.ts";
 export type Endpoints = Pick<Simulator, "url" | "robotUrl" | "metadataUrl">;
 
 export interface ManagerProcessOptions {
+  /** The entry point of another build of caphz than this checkout's. */
+  program?: string;
   kubeconfig: string;
   /** Without a simulator, Hetzner's addresses are a closed port on loopback. */
   simulator?: Endpoints;
@@ -61,7 +63,13 @@ export async function listenerFlags(webhook: ManagerProcessOptions["webhook"]): 
 export async function startManagerProcess(options: ManagerProcessOptions): Promise<ManagerProcess> {
   const { kubeconfig, simulator, webhook, defaults = ["manager"], flags = [], env } = options;
   const { flags: listeners, ...urls } = await listenerFlags(webhook);
-  const args = [join(root, "bin/caphz.js"), ...defaults, `--kubeconfig=${kubeconfig}`, ...listeners, ...flags];
+  const args = [
+    options.program ?? join(root, "bin/caphz.js"),
+    ...defaults,
+    `--kubeconfig=${kubeconfig}`,
+    ...listeners,
+    ...flags,
+  ];
   const manager = startProcess(process.execPath, args, {
     name: "caphz",
     env: { ...hetznerEnvironment(simulator), ...env },
