@@ -29,7 +29,7 @@ export function* checkPlan(plan: Plan, balancers: readonly BalancerLimits[]): Ge
   for (const group of plan.groups) yield* checkGroup(plan, group);
 }
 
-function overlap(a: Cidr | undefined, b: Cidr | undefined): boolean {
+export function overlap(a: Cidr | undefined, b: Cidr | undefined): boolean {
   return contains(a, b) || contains(b, a);
 }
 

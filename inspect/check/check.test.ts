@@ -1,15 +1,10 @@
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { startSimulator } from "../../simulator/index.ts";
-import { checkText, sampleCluster } from "../../test/support/check.ts";
+import { checkText, edited, sampleCluster } from "../../test/support/check.ts";
 import { expandedFlavors } from "../../test/support/flavors.ts";
 import { aNetwork, aSubnet } from "../../test/support/simulator-session.ts";
 import { connectCloud } from "../connect.ts";
 import { renderTemplate } from "./go-template.ts";
-
-function edited(from, to, text = sampleCluster) {
-  expect(text).toContain(from);
-  return text.replace(from, () => to);
-}
 
 const said = ({ findings }) =>
   findings.map(({ line, severity, field, message, fix }) => `${line} ${severity} ${field}: ${message} | ${fix}`);

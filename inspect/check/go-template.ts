@@ -49,8 +49,8 @@ function render(pieces: readonly Piece[], dot: unknown): string {
 function run({ action, body, otherwise }: Exclude<Piece, string>, dot: unknown): string {
   const [, keyword, path = "", filter] =
     /^(?:(if|range|quote|toJson) +)?(\.[\w.]*)(?: *\| *(quote|toJson))?$/.exec(action) ?? [];
-  if (!path || path.startsWith(".builtin")) throw new Unsupported();
   const value = valueAt(dot, path.split(".").filter(Boolean));
+  if (!path || (path.startsWith(".builtin") && typeof value !== "string")) throw new Unsupported();
   if (keyword === "if" || keyword === "range") {
     const isSet = Array.isArray(value) || isJsonObject(value) ? Object.keys(value).length > 0 : Boolean(value);
     if (!isSet || keyword === "if") return render(isSet ? body : otherwise, dot);

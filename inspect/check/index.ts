@@ -1,6 +1,7 @@
 import { warn } from "../../api/finding.ts";
 import type { ReadOnlyCloud } from "../connect.ts";
 import { judge } from "./admission.ts";
+import { checkAgreement } from "./agreement.ts";
 import { Bundle } from "./bundle.ts";
 import { checkPlan, KNOWN_BALANCERS } from "./capacity.ts";
 import { checkClusterApiObject } from "./cluster-api.ts";
@@ -61,6 +62,7 @@ export async function check(
   for (const manifest of isWhole ? bundle.all() : [])
     for (const finding of checkReferences(manifest, bundle)) problems.push(problemIn(manifest, "references", finding));
   const plans = isWhole ? plansOf(bundle, problems) : [];
+  if (isWhole) problems.push(...checkAgreement(plans, bundle));
   if (cloud) progress?.("Asking Hetzner");
   const view = cloud && isWhole ? await viewProject(cloud) : undefined;
   for (const plan of plans) problems.push(...checkPlan(plan, view?.balancerTypes ?? KNOWN_BALANCERS));

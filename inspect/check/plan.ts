@@ -9,7 +9,7 @@ import { judge } from "./admission.ts";
 import type { Bundle } from "./bundle.ts";
 import { CORE_GROUP, isWithin, textAt, walk } from "./fields.ts";
 import { type Manifest, type Problem, problemIn, type Stage } from "./problem.ts";
-import { classOf, patchTemplate, type Use } from "./topology.ts";
+import { classOf, patchTemplate, templateIn, type Use } from "./topology.ts";
 
 const AUTOSCALER_MAX = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 
@@ -33,6 +33,8 @@ export interface Group {
   /** Where its size and failure domains are written. */
   source: Manifest;
   fields: { replicas: string; failureDomain: string };
+  /** Its place in the topology, for a Cluster of a class. */
+  use?: Use;
 }
 
 export interface Plan {
@@ -156,8 +158,8 @@ class Planner {
     const clusterClass = this.#bundle.find(group, kind, namespace, name);
     if (!clusterClass) return plan;
     const [spec, topology] = [objectAt(clusterClass.object, ["spec"]), objectAt(cluster.object, ["spec", "topology"])];
-    const templateIn = (holder: unknown): Manifest | undefined => {
-      const template = this.#bundle.follow(clusterClass, valueAt(holder, ["templateRef"]) ?? valueAt(holder, ["ref"]));
+    const ourTemplateIn = (holder: unknown): Manifest | undefined => {
+      const template = templateIn(this.#bundle, clusterClass, holder);
       return template?.group === GROUP ? template : undefined;
     };
     const addGroup = (template: Manifest | undefined, use: Use): void => {
@@ -165,10 +167,10 @@ class Planner {
       const machine = this.#patched<HetznerMachineSpec>(template, "machine", clusterClass, cluster, use);
       const isControlPlane = use.match === "controlPlane";
       const groupName = `${cluster.name}-${textAt(use.entry, "name") || "control-plane"}`;
-      plan.groups.push({ ...sized(cluster, use.field, use.entry), name: groupName, isControlPlane, machine });
+      plan.groups.push({ ...sized(cluster, use.field, use.entry), name: groupName, isControlPlane, machine, use });
     };
 
-    const shared = templateIn(spec.infrastructure);
+    const shared = ourTemplateIn(spec.infrastructure);
     plan.infrastructure =
       shared &&
       this.#patched(shared, "cluster", clusterClass, cluster, {
@@ -176,7 +178,7 @@ class Planner {
         field: "spec.topology",
         entry: {},
       });
-    addGroup(templateIn(valueAt(spec, ["controlPlane", "machineInfrastructure"])), {
+    addGroup(ourTemplateIn(valueAt(spec, ["controlPlane", "machineInfrastructure"])), {
       match: "controlPlane",
       field: "spec.topology.controlPlane",
       entry: topology.controlPlane,
@@ -198,7 +200,7 @@ class Planner {
               refuse(`${field}.class`, `${quote(className)} is not in the ClusterClass`, fix),
             ),
           );
-        addGroup(templateIn(valueAt(found, ["infrastructure"]) ?? valueAt(found, ["template", "infrastructure"])), {
+        addGroup(ourTemplateIn(valueAt(found, ["infrastructure"]) ?? valueAt(found, ["template", "infrastructure"])), {
           match,
           className,
           field,

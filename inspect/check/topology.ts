@@ -1,10 +1,10 @@
 /** Applies a ClusterClass's inline patches to our templates, as Cluster API would for one Cluster. */
 import { isJsonObject, type JsonObject, listAt, objectAt, valueAt } from "../../api/json.ts";
-import type { Target } from "./bundle.ts";
+import type { Bundle, Target } from "./bundle.ts";
 import { textAt } from "./fields.ts";
 import { renderTemplate } from "./go-template.ts";
-import { type Manifest, Unreadable } from "./problem.ts";
-import { YamlReader } from "./yaml.ts";
+import type { Manifest } from "./problem.ts";
+import { readValue } from "./yaml.ts";
 
 /** A template's place in a topology. */
 export interface Use {
@@ -14,12 +14,16 @@ export interface Use {
   /** Its entry in the Cluster, which may override variables. */
   field: string;
   entry: unknown;
+  /** Those of Cluster API's own variables that are known. */
+  builtin?: JsonObject;
 }
 
 export interface Patched {
   object: JsonObject;
   /** For each patched field of the template, the field of the Cluster that its value came from. */
   origins: Map<string, string>;
+  /** For each patched field of the template, the field of the class that holds the operation. */
+  writers: Map<string, string>;
 }
 
 export function classOf({ object, group, namespace }: Manifest): Target & { field: string } {
@@ -33,6 +37,11 @@ export function classOf({ object, group, namespace }: Manifest): Target & { fiel
   };
 }
 
+/** Follows the reference that a part of a class holds, in the shape of either Cluster API version. */
+export function templateIn(bundle: Bundle, clusterClass: Manifest, holder: unknown): Manifest | undefined {
+  return bundle.follow(clusterClass, valueAt(holder, ["templateRef"]) ?? valueAt(holder, ["ref"]));
+}
+
 /** A string is the name of a patch that cannot be worked out here. */
 export function patchTemplate(
   template: Manifest,
@@ -41,25 +50,33 @@ export function patchTemplate(
   use: Use,
 ): Patched | string {
   const { values, fields } = variablesOf(clusterClass, cluster, use);
-  const patched: Patched = { object: JSON.parse(JSON.stringify(template.object)) as JsonObject, origins: new Map() };
-  for (const patch of listAt(clusterClass.object, ["spec", "patches"])) {
-    const operations = listAt(patch, ["definitions"])
-      .filter((definition) => selects(valueAt(definition, ["selector"]), template, use))
-      .flatMap((definition) => listAt(definition, ["jsonPatches"]));
+  const object = JSON.parse(JSON.stringify(template.object)) as JsonObject;
+  const patched: Patched = { object, origins: new Map(), writers: new Map() };
+  for (const [index, patch] of listAt(clusterClass.object, ["spec", "patches"]).entries()) {
+    const operations = [...operationsFor(template, use, patch)];
     if (operations.length === 0 && !valueAt(patch, ["external"])) continue;
     const enabled = renderTemplate(textAt(patch, "enabledIf") || "true", values)?.trim();
     if (enabled !== undefined && enabled !== "true") continue;
     if (enabled === undefined || operations.length === 0) return textAt(patch, "name");
-    for (const operation of operations) {
+    for (const [place, operation] of operations) {
       const field = apply(patched.object, operation, values);
       if (field === undefined) return textAt(patch, "name");
       const source =
         /^\w+/.exec(textAt(operation, "valueFrom", "variable")) ??
         /(?<=\{\{[^}.]*\.)\w+/.exec(textAt(operation, "valueFrom", "template"));
       patched.origins.set(field, fields.get(source?.[0] ?? "") ?? "spec.topology");
+      patched.writers.set(field, `spec.patches[${index}].${place}`);
     }
   }
   return patched;
+}
+
+function* operationsFor(template: Manifest, use: Use, patch: unknown): Generator<[place: string, operation: unknown]> {
+  for (const [outer, definition] of listAt(patch, ["definitions"]).entries()) {
+    if (!selects(valueAt(definition, ["selector"]), template, use)) continue;
+    for (const [inner, operation] of listAt(definition, ["jsonPatches"]).entries())
+      yield [`definitions[${outer}].jsonPatches[${inner}]`, operation];
+  }
 }
 
 function variablesOf(
@@ -81,7 +98,7 @@ function variablesOf(
       fields.set(textAt(variable, "name"), `${field}[${index}].value`);
     }
   }
-  return { values: Object.fromEntries(values), fields };
+  return { values: { ...Object.fromEntries(values), builtin: use.builtin }, fields };
 }
 
 function selects(selector: unknown, template: Manifest, { match, className = "" }: Use): boolean {
@@ -127,10 +144,5 @@ function valueOf(operation: unknown, variables: JsonObject): unknown {
   if (variable) return valueAt(variables, variable.split("."));
   if (!template) return valueAt(operation, ["value"]);
   const text = renderTemplate(template, variables);
-  try {
-    return text === undefined ? undefined : new YamlReader().read({ text, firstLine: 1 }).value;
-  } catch (error) {
-    if (error instanceof Unreadable) return undefined;
-    throw error;
-  }
+  return text === undefined ? undefined : readValue(text);
 }

@@ -24,6 +24,16 @@ interface Anchored {
   height: number;
 }
 
+/** The value of YAML that stands inside a field. Undefined if it cannot be read. */
+export function readValue(text: string): unknown {
+  try {
+    return new YamlReader().read({ text, firstLine: 1 }).value;
+  } catch (error) {
+    if (error instanceof Unreadable) return undefined;
+    throw error;
+  }
+}
+
 /** Reads the documents of one file. */
 export class YamlReader {
   readonly repeatedKeys: { key: string; line: number }[] = [];

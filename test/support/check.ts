@@ -7,6 +7,12 @@ export async function checkText(text: string, options: Partial<CheckOptions> = {
   return check(await findSources(["-"], Readable.from([Buffer.from(text)])), { namespace: "default", ...options });
 }
 
+/** Replaces the first `from`, which must be there. */
+export function edited(from: string, to: string, text: string = sampleCluster): string {
+  if (!text.includes(from)) throw new Error(`The manifests do not hold ${JSON.stringify(from)}`);
+  return text.replace(from, () => to);
+}
+
 /** Three control planes and two workers, in the shape that CAPH's users write. */
 export const sampleCluster = `apiVersion: cluster.x-k8s.io/v1beta1
 kind: Cluster

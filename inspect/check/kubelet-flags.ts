@@ -1,0 +1,88 @@
+/** Whether every kubelet of a cluster has the flags that the rest of the cluster counts on. */
+import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
+import { isJsonObject, type JsonObject, listAt, type Path, valueAt } from "../../api/json.ts";
+import type { HetznerClusterSpec } from "../../api/v1beta2/index.ts";
+import type { Bootstrap } from "./bootstrap.ts";
+import { textAt } from "./fields.ts";
+import { commandCalls, INSTALL_NODE } from "./node-commands.ts";
+import type { Problem } from "./problem.ts";
+
+interface Need {
+  name: string;
+  value: string;
+  /** Who counts on it, and what happens without it. */
+  because: string;
+  /** Shows in a file or a command that gives the kubelet the same by another way. */
+  otherWay: RegExp;
+}
+
+/** Reads a flag in the shape of either Cluster API version: a map, or a list of names and values. */
+export function flagIn(config: JsonObject, path: Path, name: string): { field: string; value: unknown } | undefined {
+  const [flags, field] = [valueAt(config, path), path.join(".")];
+  if (isJsonObject(flags))
+    return Object.hasOwn(flags, name) ? { field: `${field}.${name}`, value: flags[name] } : undefined;
+  const list = listAt(config, path);
+  const index = list.findLastIndex((flag) => textAt(flag, "name") === name);
+  return index < 0 ? undefined : { field: `${field}[${index}]`, value: valueAt(list[index], ["value"]) };
+}
+
+export function* checkKubeletFlags(
+  bootstraps: readonly Bootstrap[],
+  cluster: HetznerClusterSpec | undefined,
+): Generator<Problem> {
+  const needs = [...needsOf(bootstraps, cluster)];
+  for (const bootstrap of bootstraps) {
+    for (const need of needs) for (const finding of checkNeed(bootstrap, need)) yield bootstrap.at(finding);
+  }
+}
+
+function* needsOf(bootstraps: readonly Bootstrap[], cluster: HetznerClusterSpec | undefined): Generator<Need> {
+  const isHosted = cluster?.cloudController?.node?.enabled;
+  const isAnyExternal = bootstraps.some((bootstrap) =>
+    flagLists(bootstrap).some((path) => flagIn(bootstrap.config, path, "cloud-provider")?.value === "external"),
+  );
+  if (isHosted || isAnyExternal) {
+    const evidence = isHosted ? "cloudController.node is enabled" : "other kubelets of the cluster have it";
+    yield {
+      name: "cloud-provider",
+      value: "external",
+      because: `${evidence}. The Node would get no provider ID`,
+      otherWay: /cloud-provider\W+external|externalCloudProvider|provider-?id/i,
+    };
+  }
+  const apiServer = ["clusterConfiguration", "apiServer", "extraArgs"];
+  if (bootstraps.some(({ config }) => flagIn(config, apiServer, "kubelet-certificate-authority")?.value)) {
+    yield {
+      name: "rotate-server-certificates",
+      value: "true",
+      because: "the API server has kubelet-certificate-authority. It would refuse the kubelet's certificate",
+      otherWay: /rotate-server-certificates|serverTLSBootstrap|tls-?cert-?file/i,
+    };
+  }
+}
+
+/** The first control plane uses initConfiguration, and every other machine joinConfiguration. */
+function flagLists({ provider, group, config }: Bootstrap): Path[] {
+  if (provider !== "kubeadm") return [];
+  const isLone = group.source.kind === "Machine";
+  const ways = ["initConfiguration", "joinConfiguration"];
+  const used = !group.isControlPlane ? ways.slice(1) : ways.filter((way) => !isLone || config[way]);
+  return used.map((way) => [way, "nodeRegistration", "kubeletExtraArgs"]);
+}
+
+function* checkNeed(bootstrap: Bootstrap, { name, value, because, otherWay }: Need): Generator<Finding> {
+  const { config, provider } = bootstrap;
+  const lacks = `lacks the kubelet flag ${name}=${value}, but ${because}`;
+  if (provider === "talos" && !otherWay.test(JSON.stringify(config))) yield warn("", lacks, "Add it in a patch");
+  for (const path of flagLists(bootstrap)) {
+    const flag = flagIn(config, path, name);
+    if (flag) {
+      const message = `${name} is ${quote(flag.value)}, not "${value}", but ${because}`;
+      if (flag.value !== value) yield refuse(flag.field, message, `Write "${value}"`);
+    } else if (!otherWay.test(JSON.stringify([config.files, config.preKubeadmCommands, valueAt(config, path)]))) {
+      // The user's own image may set the flag. The stock image that install-node starts from does not.
+      const report = commandCalls(config, INSTALL_NODE).length > 0 ? refuse : warn;
+      yield report(path.join("."), lacks, "Add it");
+    }
+  }
+}
