@@ -7,7 +7,7 @@ import { type LostCreate, loseReplies, prepareWork } from "./in-flight.ts";
 import { addressesOf, crdsOf, services, type Stored, storedObjects } from "./objects.ts";
 import { storeSamples } from "./samples.ts";
 import type { CustomResourceDefinition } from "./schemas.ts";
-import { install, type Site, startSite } from "./site.ts";
+import { install, prepareFor, type Site, startSite } from "./site.ts";
 
 export interface Upgrade {
   readonly site: Site;
@@ -50,16 +50,17 @@ async function markAsUnseen({ api: { kube } }: Site, { namespace }: Fleet, store
 export async function upgradeFrom(release: Release, cleanup: Cleanup): Promise<Upgrade> {
   const [released, current, site] = await Promise.all([releasedBuild(release), currentBuild(), startSite(cleanup)]);
   const { api } = site;
-  const old = await install(site, released, { flags });
+  const old = await install(site, await prepareFor(site, released), { flags });
   const [fleet, work] = await Promise.all([buildFleet(site), prepareWork(site), storeSamples(api)]);
   const crds = crdsOf(released);
   const objects = await storedObjects(api, crds);
   const addresses = await Promise.all(Object.keys(SERVICES).map((name) => addressesOf(api, name)));
+  const next = await prepareFor(site, current);
   const lost = await loseReplies(site, work);
   await old.stop("SIGKILL");
 
   const { project } = fleet;
   const before = { crds, objects, addresses, resources: resourcesIn(project), writes: project.writes().length };
   await markAsUnseen(site, fleet, objects);
-  return { site, fleet, lost, before, manager: await install(site, current, { flags }) };
+  return { site, fleet, lost, before, manager: await install(site, next, { flags }) };
 }

@@ -41,17 +41,27 @@ export async function startSite(cleanup: Cleanup): Promise<Site> {
   return { api, simulator, webhook: await newWebhookAddress(), cleanup, yesterday };
 }
 
+/** A build with its manifests ready for one site. Reading them takes seconds, which a hand-over cannot spare. */
+export interface Installable {
+  readonly program: string;
+  readonly manifests: string;
+}
+
+export async function prepareFor({ webhook }: Site, { program, components }: Build): Promise<Installable> {
+  const items = await localComponents(components, webhook);
+  return { program, manifests: JSON.stringify({ apiVersion: "v1", kind: "List", items }) };
+}
+
 /**
  * Applies the build's manifests over those that are there, and runs its manager with the Deployment's arguments and
  * ServiceAccount. The manager serves the webhooks too, so an earlier one must have stopped.
  */
 export async function install(
   { api, simulator, webhook, cleanup }: Site,
-  { program, components }: Build,
+  { program, manifests }: Installable,
   settings: { flags?: readonly string[]; env?: NodeJS.ProcessEnv } = {},
 ): Promise<ManagerProcess> {
-  const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: await localComponents(components, webhook) });
-  await api.kubectl(["apply", "--server-side", "--validate=false", "-f", "-"], { input });
+  await api.kubectl(["apply", "--server-side", "--validate=false", "-f", "-"], { input: manifests });
   await api.kubectl(["wait", "--for=condition=Established", "crd", "--all"]);
   const { args, credentials, namespace } = await providerIdentity(api, providerLabel);
   const flags = [`--leader-elect-namespace=${namespace}`, ...(settings.flags ?? [])];

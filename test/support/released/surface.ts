@@ -13,7 +13,7 @@ import type { Build } from "./builds.ts";
 import { fieldsOf, Probe, runCaphz } from "./command-line.ts";
 import { buildFleet, type Fleet, resourcesIn } from "./fleet.ts";
 import { crdsOf, storedObjects } from "./objects.ts";
-import { addPlace, install, type Site, startSite } from "./site.ts";
+import { addPlace, install, prepareFor, type Site, startSite } from "./site.ts";
 
 /** Lines that mean the same in every build, so that two builds compare as sets. */
 export interface Surface {
@@ -118,7 +118,7 @@ async function runStandalone(site: Site, build: Build): Promise<Pick<Surface, "m
 export async function surfaceOf(build: Build, cleanup: Cleanup): Promise<Surface> {
   const site = await startSite(cleanup);
   const probe = new Probe();
-  const manager = await install(site, build, { flags: ["--namespace=fleet"], env: probe.env });
+  const manager = await install(site, await prepareFor(site, build), { flags: ["--namespace=fleet"], env: probe.env });
   const [fleet, help] = await Promise.all([buildFleet(site), runCaphz(build, ["--help"]), addUnadopted(site)]);
   const onObjects = await seenOnObjects(site, build);
   const labels = [...labelsInCloud(fleet), ...onObjects.labels];
