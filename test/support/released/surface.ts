@@ -29,6 +29,8 @@ export interface Surface {
 }
 
 const leases = { ...configMaps, group: "coordination.k8s.io", kind: "Lease", plural: "leases" };
+/** On a busy machine a leader must not lose its Lease half way. */
+const PATIENT_LEASE = ["--leader-elect-lease-duration=3m", "--leader-elect-renew-deadline=2m"];
 /** Has a finding on one field, and is still whole enough to be priced. */
 const CHECKED_CLUSTER = sampleCluster.replace("name: laptop", "name: lost-laptop");
 
@@ -108,7 +110,9 @@ async function runStandalone(site: Site, build: Build): Promise<Pick<Surface, "m
     HCLOUD_TOKEN: project.token,
     HCLOUD_METRICS_ADDRESS: address,
   };
-  const running = await cleanup.own(startProcess(process.execPath, [build.program, command], { name: command, env }));
+  const running = await cleanup.own(
+    startProcess(process.execPath, [build.program, command, ...PATIENT_LEASE], { name: command, env }),
+  );
   // By the time that it asks for load balancers, all of its controllers have started.
   await running.waitUntil(() => project.requests.some(({ route }) => route === "/load_balancers"), 60_000);
   const metrics = await metricsAt(`http://${address}/metrics`, command);
@@ -118,7 +122,10 @@ async function runStandalone(site: Site, build: Build): Promise<Pick<Surface, "m
 export async function surfaceOf(build: Build, cleanup: Cleanup): Promise<Surface> {
   const site = await startSite(cleanup);
   const probe = new Probe();
-  const manager = await install(site, await prepareFor(site, build), { flags: ["--namespace=fleet"], env: probe.env });
+  const manager = await install(site, await prepareFor(site, build), {
+    flags: ["--namespace=fleet", ...PATIENT_LEASE],
+    env: probe.env,
+  });
   const [fleet, help] = await Promise.all([buildFleet(site), runCaphz(build, ["--help"]), addUnadopted(site)]);
   const onObjects = await seenOnObjects(site, build);
   const labels = [...labelsInCloud(fleet), ...onObjects.labels];
