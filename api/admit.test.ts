@@ -147,7 +147,7 @@ test.each([
   expect(verdict({ object, oldObject })).toEqual(expected);
 });
 
-test("F28: a template may differ only in a dry run that the topology controller has marked", () => {
+test("a template may differ only in a dry run that the topology controller has marked", () => {
   const marked = { annotations: { "topology.cluster.x-k8s.io/dry-run": "" } };
   const change = (spec, metadata, dryRun) =>
     verdict({ object: machineTemplate(spec, metadata), oldObject: machineTemplate({}), dryRun });

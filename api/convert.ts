@@ -2,10 +2,11 @@
  * Conversion between the two versions. It never defaults or validates, since server-side apply sends partial objects.
  * Every field has a home in both versions; only the spelling of a duration travels in an annotation.
  */
+import { isRecord } from "../lib/json.ts";
 import { findKind, findVersion, type KindInfo } from "./families.ts";
-import { isJsonObject, type JsonObject, objectAt, type Path, setAt, takeAt, valueAt } from "./json.ts";
+import { type JsonObject, objectAt, type Path, setAt, takeAt, valueAt } from "./json.ts";
 import { CONVERSION_DATA_ANNOTATION, GROUP, type Version } from "./names.ts";
-import { formatDuration, wholeSeconds } from "./v1beta1/duration.ts";
+import { spellSeconds, wholeSeconds } from "./v1beta1/duration.ts";
 
 export class ConversionError extends Error {
   readonly code = "unconvertible";
@@ -62,12 +63,12 @@ function convertStatus(object: JsonObject, { family, isTemplate }: KindInfo, to:
   if (renamesReady) delete status[to === "v1beta2" ? "ready" : "initialization"];
 
   const domains = status.failureDomains;
-  if (to === "v1beta2" && isJsonObject(domains)) {
+  if (to === "v1beta2" && isRecord(domains)) {
     status.failureDomains = Object.keys(domains)
       .sort()
       .map((name) => ({ name, ...objectAt(domains, [name]) }));
   } else if (to === "v1beta1" && Array.isArray(domains)) {
-    status.failureDomains = Object.fromEntries(domains.filter(isJsonObject).map(({ name, ...rest }) => [name, rest]));
+    status.failureDomains = Object.fromEntries(domains.filter(isRecord).map(({ name, ...rest }) => [name, rest]));
   }
 }
 
@@ -78,7 +79,7 @@ function durationsToSeconds(strategy: JsonObject, metadata: JsonObject): void {
     if (typeof duration !== "string") continue;
     const seconds = wholeSeconds(duration);
     strategy[`${name}Seconds`] = seconds;
-    if (duration !== formatDuration(seconds)) spellings[name] = duration;
+    if (duration !== spellSeconds(seconds)) spellings[name] = duration;
   }
   takeAt(metadata, SPELLINGS);
   if (Object.keys(spellings).length > 0) setAt(metadata, SPELLINGS, JSON.stringify(spellings));
@@ -92,7 +93,7 @@ function secondsToDurations(strategy: JsonObject, metadata: JsonObject): void {
     // A spelling is out of date once the seconds have been edited at v1beta2.
     const spelling = valueAt(spellings, [name]);
     const isCurrent = typeof spelling === "string" && wholeSeconds(spelling) === seconds;
-    strategy[name] = isCurrent ? spelling : formatDuration(seconds);
+    strategy[name] = isCurrent ? spelling : spellSeconds(seconds);
   }
 }
 

@@ -1,4 +1,4 @@
-import { isJsonObject } from "./json.ts";
+import { isRecord } from "../lib/json.ts";
 import type { JsonSchema } from "./schema.ts";
 
 /** Returns a copy as the API server would store it: nulls and unknown fields dropped, defaults filled in. */
@@ -12,7 +12,7 @@ export function withDefaults(
   if (items && Array.isArray(value)) {
     return value.map((item, index) => withDefaults(items, item, `${path}[${index}]`, onUnknown));
   }
-  if (!isJsonObject(value)) return value;
+  if (!isRecord(value)) return value;
   if (additionalProperties) return Object.fromEntries(Object.entries(value).filter(([, entry]) => entry !== null));
   if (!properties) return value;
 

@@ -1,22 +1,19 @@
 /** Reading and editing JSON of unknown shape: what the API server sends may be partial. */
+import { isRecord } from "../lib/json.ts";
 
 export type JsonObject = Record<string, unknown>;
 export type Path = readonly string[];
 
-export function isJsonObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function valueAt(root: unknown, path: Path): unknown {
   let value = root;
-  for (const key of path) value = isJsonObject(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+  for (const key of path) value = isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined;
   return value;
 }
 
 /** The object at the path, or an empty one that is not part of the root. */
 export function objectAt(root: unknown, path: Path): JsonObject {
   const value = valueAt(root, path);
-  return isJsonObject(value) ? value : {};
+  return isRecord(value) ? value : {};
 }
 
 export function listAt(root: unknown, path: Path): unknown[] {
@@ -44,7 +41,7 @@ export function takeAt(root: JsonObject, [key, ...rest]: Path): unknown {
     delete root[key];
     return child;
   }
-  if (!isJsonObject(child)) return undefined;
+  if (!isRecord(child)) return undefined;
   const value = takeAt(child, rest);
   if (value !== undefined && Object.keys(child).length === 0) delete root[key];
   return value;

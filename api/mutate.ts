@@ -1,17 +1,8 @@
 /** The mutating half of admission. Every field that it touches has the same path in both versions. */
 import { isDeepStrictEqual } from "node:util";
+import { isRecord } from "../lib/json.ts";
 import { type Family, findKind } from "./families.ts";
-import {
-  hasAnnotation,
-  isJsonObject,
-  type JsonObject,
-  listAt,
-  objectAt,
-  type Path,
-  setAt,
-  takeAt,
-  valueAt,
-} from "./json.ts";
+import { hasAnnotation, type JsonObject, listAt, objectAt, type Path, setAt, takeAt, valueAt } from "./json.ts";
 import * as names from "./names.ts";
 
 const HOST: Path = ["spec", "controlPlaneEndpoint", "host"];
@@ -56,7 +47,7 @@ export function mutate(source: JsonObject, old?: JsonObject): JsonObject {
 
 /** CAPH spells this default out on machines, but not on their templates. */
 function defaultPublicNetwork(object: JsonObject, old: JsonObject | undefined): void {
-  if (!isJsonObject(object.spec) || (old && !valueAt(old, ["spec", "publicNetwork"]))) return;
+  if (!isRecord(object.spec) || (old && !valueAt(old, ["spec", "publicNetwork"]))) return;
   object.spec.publicNetwork ??= { enableIPv4: true, enableIPv6: true };
 }
 
@@ -73,7 +64,7 @@ function keepField(object: JsonObject, old: JsonObject, path: Path): void {
  * through only if no one owns the field, so whoever fills or blanks it does not become its owner.
  */
 function disown(object: JsonObject, path: Path): void {
-  const entries = listAt(object, MANAGED_FIELDS).filter(isJsonObject);
+  const entries = listAt(object, MANAGED_FIELDS).filter(isRecord);
   const field = ["fieldsV1", ...path.map((key) => `f:${key}`)];
   const owners = entries.filter((entry) => takeAt(entry, field));
   if (owners.length === 0) return;
@@ -140,7 +131,7 @@ function hasSameOwners(object: JsonObject, old: JsonObject): boolean {
   const owners = (each: JsonObject): Set<JsonObject> =>
     new Set(
       listAt(each, MANAGED_FIELDS)
-        .filter(isJsonObject)
+        .filter(isRecord)
         .map((entry) => ({ ...entry, time: undefined })),
     );
   return isDeepStrictEqual(owners(object), owners(old));

@@ -1,6 +1,6 @@
 // Counts the Hetzner requests of the standalone cloud controller. docs/cloud-controller.md has the method.
-import { services } from "../controllers/workload/service/services.ts";
-import { conditionOf, nodes } from "../controllers/workload/nodes.ts";
+import { services } from "../cloud-controller/service/services.ts";
+import { conditionOf, nodes } from "../cloud-controller/nodes.ts";
 import { type LoggedRequest, startSimulator } from "../simulator/index.ts";
 import { startApiServer } from "../test/support/api-server.ts";
 import { Cleanup } from "../test/support/cleanup.ts";

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CLUSTER_NAME_LABEL, GROUP } from "../api/names.ts";
 import type { HetznerMachine } from "../api/v1beta2/index.ts";
-import { infraMachines, machines } from "../controllers/shared/kinds.ts";
+import { infraMachines, machines } from "../controllers/shared/objects/index.ts";
 import { secrets } from "../runtime/index.ts";
 import { DEFAULT_MACHINE_SPEC, type MachineOptions, ownedBy, TestCluster } from "../test/support/scenario/cluster.ts";
 import { NAMESPACE, type Rig, SSH_KEY } from "./rig.ts";

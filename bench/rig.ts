@@ -1,8 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { HetznerMachine } from "../api/v1beta2/index.ts";
-import { infraMachines } from "../controllers/shared/kinds.ts";
-import { createLogger, getCondition, Informer, type KubeClient, systemClock } from "../runtime/index.ts";
+import { infraMachines } from "../controllers/shared/objects/index.ts";
+import { systemClock } from "../lib/clock.ts";
+import { createLogger, getCondition, Informer, type KubeClient } from "../runtime/index.ts";
 import { type Project, type Simulator, type SimulatorOptions, startSimulator } from "../simulator/index.ts";
 import { startApiServer } from "../test/support/api-server.ts";
 import { assemble } from "../test/support/cleanup.ts";
@@ -11,8 +12,8 @@ import { writeKubeconfig } from "../test/support/kubeconfig.ts";
 import { installProvider } from "../test/support/management-api.ts";
 import { type ManagerProcess, startManagerProcess } from "../test/support/manager-process.ts";
 import type { WebhookAddress } from "../test/support/provider.ts";
-import { scratchFolder } from "../test/support/scratch.ts";
 import { setToken } from "../test/support/scenario/cluster.ts";
+import { scratchFolder } from "../test/support/scratch.ts";
 
 export const NAMESPACE = "default";
 export const SSH_KEY = "bench";

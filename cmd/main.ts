@@ -2,15 +2,15 @@
 // runs before the modules that import it, so their own imports of the polyfill come too late.
 import "reflect-metadata";
 import { basename } from "node:path";
-import { checkCommand } from "./check.ts";
-import { cloudControllerCommand } from "./cloud-controller.ts";
-import { explainCommand } from "./explain.ts";
-import { newCommand } from "./flags.ts";
-import { inventoryCommand } from "./inventory.ts";
-import { managerCommand } from "./manager.ts";
-import { migrateCommand } from "./migrate.ts";
-import { simulatorCommand } from "./simulator.ts";
-import { version } from "./version.ts";
+import { checkCommand } from "./check/index.ts";
+import { cloudControllerCommand } from "./cloud-controller/index.ts";
+import { explainCommand } from "./explain/index.ts";
+import { newCommand } from "./shared/flags.ts";
+import { inventoryCommand } from "./inventory/index.ts";
+import { managerCommand } from "./manager/index.ts";
+import { migrateCommand } from "./migrate/index.ts";
+import { simulatorCommand } from "./simulator/index.ts";
+import { version } from "./shared/version.ts";
 
 // A subcommand's file holds only its flags, and imports the rest when it runs.
 await newCommand(basename(process.argv[1] ?? "") === "kubectl-caphz" ? "kubectl caphz" : "caphz")

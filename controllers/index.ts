@@ -1,28 +1,33 @@
 import { LABEL } from "../hetzner/ownership.ts";
 import { Projects } from "../hetzner/projects.ts";
-import { adoptionController } from "./adoption/controller.ts";
-import { credentialControllers } from "./identity/index.ts";
+import { leases } from "../runtime/leader-election.ts";
 import { capacityControllers } from "./capacity/index.ts";
+import {
+  adoptionController,
+  CAPH_LEASES,
+  type CaphContext,
+  caphHooks,
+  CaphLeaders,
+  MACHINE_INDEXES,
+} from "./caph/index.ts";
 import { clusterController } from "./cluster/index.ts";
+import { Supervisor } from "./hosted/index.ts";
+import { credentialControllers } from "./identity/index.ts";
 import { machineController } from "./machine/index.ts";
-import type { ManagerContext } from "./manager-context.ts";
 import { countRequests, monitoring } from "./monitoring/index.ts";
 import { orphanCollector } from "./orphans/index.ts";
 import { poolControllers } from "./pool/index.ts";
 import { remediationControllers } from "./remediation/index.ts";
-import { Caches } from "./shared/caches.ts";
-import type { Context, Runnable } from "./shared/context.ts";
-import { CredentialStore } from "./shared/credentials.ts";
-import { MACHINE_KINDS } from "./shared/kinds.ts";
-import { Supervisor } from "./workload/hosted/supervisor.ts";
+import { Caches, type Context, CredentialStore, type ManagerContext, type Runnable } from "./shared/framework/index.ts";
+import { MACHINE_KINDS } from "./shared/objects/index.ts";
 
-function controllersOf(context: Context): Runnable[] {
+function controllersOf(context: Context, caph: CaphContext): Runnable[] {
   const supervisor = new Supervisor(context);
   return [
     clusterController(context, supervisor),
     ...MACHINE_KINDS.map((kind) => machineController(context, kind)),
     monitoring(context),
-    adoptionController(context, supervisor),
+    adoptionController(context, caph, supervisor),
     ...credentialControllers(context),
     ...poolControllers(context),
     ...remediationControllers(context),
@@ -34,15 +39,22 @@ function controllersOf(context: Context): Runnable[] {
 
 /** Runs every controller until the signal aborts, and resolves when they have stopped. A rejection ends the manager. */
 export async function runControllers(manager: ManagerContext, signal: AbortSignal): Promise<void> {
-  const caches = new Caches(manager);
+  const caches = new Caches(manager, { HCloudMachine: MACHINE_INDEXES });
+  const caph = { ...manager, caches, leaders: new CaphLeaders(caches.add(leases, CAPH_LEASES), manager.clock) };
   const projects = openProjects(manager);
-  const context: Context = { ...manager, caches, projects, credentials: new CredentialStore(manager.kube, caches) };
+  const context: Context = {
+    ...manager,
+    caches,
+    projects,
+    credentials: new CredentialStore(manager.kube, caches),
+    hooks: caphHooks(caph),
+  };
   caches.hetznerClusters.onChange(({ type, key }) => {
     if (type === "deleted") projects.release(key);
   });
   signal.addEventListener("abort", () => projects.close());
-  const controllers = controllersOf(context);
-  const caching = caches.run(signal);
+  const controllers = controllersOf(context, caph);
+  const caching = caches.run(signal).then(() => caph.leaders.close());
   try {
     await caches.synced();
     manager.logger.info("Starting controllers");

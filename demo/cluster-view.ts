@@ -1,5 +1,6 @@
 import { CONTROL_PLANE_LABEL } from "../api/names.ts";
-import { createLogger, Informer, keyOf, type ObjectRef, systemClock } from "../runtime/index.ts";
+import { systemClock } from "../lib/clock.ts";
+import { createLogger, Informer, keyOf, type ObjectRef } from "../runtime/index.ts";
 import type { LocalStack } from "../test/support/local-stack.ts";
 import { clusters, machines } from "../test/support/resources.ts";
 

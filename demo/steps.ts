@@ -1,4 +1,4 @@
-import { ingressOf, services } from "../controllers/workload/service/services.ts";
+import { ingressOf, services } from "../cloud-controller/service/services.ts";
 import { secrets } from "../runtime/index.ts";
 import { eventually } from "../test/support/eventually.ts";
 import type { LocalStack } from "../test/support/local-stack.ts";

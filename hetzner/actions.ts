@@ -1,6 +1,6 @@
+import type { Clock } from "../lib/clock.ts";
 import type { Caller } from "./budget.ts";
 import { type Body, type CloudClient, itemOf, itemsOf } from "./client.ts";
-import type { Clock } from "./clock.ts";
 import { HetznerError } from "./errors.ts";
 import type { Action } from "./wire.ts";
 

@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../lib/clock.ts";
 import { HetznerError } from "./errors.ts";
 
 /** A share of a project's budget, for work that someone untrusted can cause. */

@@ -1,5 +1,5 @@
+import type { Clock } from "../lib/clock.ts";
 import { PAGE_SIZE } from "./client.ts";
-import type { Clock } from "./clock.ts";
 
 const TICK_MS = 3000;
 const SHORTEST_TICK_MS = 1000;

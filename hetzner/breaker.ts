@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../lib/clock.ts";
 import { HetznerError } from "./errors.ts";
 
 export type Trouble = "unauthorized" | "token_readonly" | "api_unreachable";
@@ -27,15 +27,20 @@ export class Breaker {
     return this.#probeAtMs.keys().next().value;
   }
 
-  /** Throws unless the request should be tried. */
-  admit(write: boolean): void {
+  /** Throws unless a request should be tried. Returns the troubles that it would probe. */
+  check(write: boolean): Trouble[] {
     const nowMs = this.#clock.now();
     const troubles = [...this.#probeAtMs].filter(([trouble]) => write || trouble !== "token_readonly");
     for (const [trouble, probeAtMs] of troubles) {
       if (nowMs < probeAtMs)
         throw new HetznerError(trouble, TROUBLE_MESSAGES[trouble], { retryAfterMs: probeAtMs - nowMs });
     }
-    for (const [trouble] of troubles) this.#open(trouble);
+    return troubles.map(([trouble]) => trouble);
+  }
+
+  /** As `check`, for a request that then leaves. */
+  admit(write: boolean): void {
+    for (const trouble of this.check(write)) this.#open(trouble);
   }
 
   record(write: boolean, error: HetznerError | undefined): void {

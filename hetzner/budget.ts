@@ -1,5 +1,5 @@
+import type { Clock } from "../lib/clock.ts";
 import type { Allowance } from "./allowance.ts";
-import type { Clock } from "./clock.ts";
 import { HetznerError } from "./errors.ts";
 
 /** `urgent` is for control planes and deletions, `watch` for following boots and actions. */

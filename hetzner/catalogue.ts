@@ -1,9 +1,10 @@
+import type { Clock } from "../lib/clock.ts";
 import type { Caller } from "./budget.ts";
 import { type CloudClient, itemOf } from "./client.ts";
-import type { Clock } from "./clock.ts";
 import { MISS_REFRESH_MS } from "./collection.ts";
 import { unless } from "./errors.ts";
 import { selectorOf } from "./ownership.ts";
+import { type Pricing, readPricing } from "./prices.ts";
 import type { Image, Labels, LoadBalancerType, Location, ServerType, SSHKey } from "./wire.ts";
 
 const MAX_AGE_MS = 60 * 60_000;
@@ -25,7 +26,7 @@ export class Catalogue {
   readonly #client: CloudClient;
   readonly #clock: Clock;
   readonly #entries = new Map<string, Entry>();
-  #doubtedAtMs = -Infinity;
+  #invalidatedAtMs = -Infinity;
 
   constructor(client: CloudClient, clock: Clock) {
     this.#client = client;
@@ -48,6 +49,10 @@ export class Catalogue {
     return this.#listed("/ssh_keys", caller, enough);
   }
 
+  async pricing(caller: Caller): Promise<Pricing | undefined> {
+    return (await this.#cached("pricing", MAX_AGE_MS, async () => [await readPricing(this.#client, caller)]))[0];
+  }
+
   /** The available images of every architecture that match, deprecated ones included. */
   images(query: ImageQuery, caller: Caller, enough?: Enough<Image>): Promise<readonly Image[]> {
     const read = async (): Promise<Image[]> => {
@@ -58,9 +63,9 @@ export class Catalogue {
   }
 
   /** Hetzner refused something that the catalogue offered: what is cached is read again when next needed. */
-  doubt(): void {
-    if (this.#clock.now() - this.#doubtedAtMs < MISS_REFRESH_MS) return;
-    this.#doubtedAtMs = this.#clock.now();
+  invalidate(): void {
+    if (this.#clock.now() - this.#invalidatedAtMs < MISS_REFRESH_MS) return;
+    this.#invalidatedAtMs = this.#clock.now();
     this.#entries.clear();
   }
 

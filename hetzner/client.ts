@@ -1,7 +1,8 @@
+import type { Clock } from "../lib/clock.ts";
+import { isRecord } from "../lib/json.ts";
 import { Breaker } from "./breaker.ts";
 import { Budget, type Caller } from "./budget.ts";
-import type { Clock } from "./clock.ts";
-import { HetznerError, isRecord, parseErrorBody, redact } from "./errors.ts";
+import { HetznerError, parseErrorBody, redact } from "./errors.ts";
 import { exchange, type Reply } from "./transport.ts";
 
 export const DEFAULT_ENDPOINT = "https://api.hetzner.cloud/v1";

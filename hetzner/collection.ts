@@ -1,16 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
-import { type ActionTracker, actionsIn } from "./actions.ts";
+import type { Clock } from "../lib/clock.ts";
+import { Serial } from "../lib/serial.ts";
+import { actionsIn, type ActionTracker } from "./actions.ts";
 import type { Caller } from "./budget.ts";
 import { type CloudClient, itemOf, type Query } from "./client.ts";
-import type { Clock } from "./clock.ts";
-import { HetznerError, hasCode, unless } from "./errors.ts";
-import { carries, LABEL, ownershipIn } from "./ownership.ts";
+import { hasCode, HetznerError, unless } from "./errors.ts";
 import { MultiMap } from "./multi-map.ts";
-import { Serial } from "./serial.ts";
+import { carries, LABEL, ownershipIn } from "./ownership.ts";
 import type { Labels, Resource } from "./wire.ts";
 
-/** How long after an unclear reply a create may still turn up in a list. */
-export const SETTLE_MS = 30_000;
 /** How often a reference that resolves to nothing may cause a new list. */
 export const MISS_REFRESH_MS = 30_000;
 const LONGEST_READ_MS = 60 * 60_000;
@@ -49,11 +47,9 @@ export class Collection<T extends Resource> {
   readonly #byCluster = new MultiMap<string, number>();
   /** When the request began that last told us about each ID, so that a slower, older reply cannot undo it. */
   readonly #knownAt = new Map<number, number>();
-  /** Creates that may have taken effect unseen, by name. */
-  readonly #unclear = new Map<string, { labels: Labels; untilMs: number }>();
   readonly #writes = new Serial<number>();
   #lastStamp = 0;
-  #doubtedAtMs = -Infinity;
+  #invalidatedAtMs = -Infinity;
   #listedAtMs: number | undefined;
   #listing: Promise<void> | undefined;
   /** Set while lists fail one after another. */
@@ -81,7 +77,7 @@ export class Collection<T extends Resource> {
 
   /** Makes sure that a complete list began within `maxAgeMs`. Callers at the same time share one. */
   async load(caller: Caller, maxAgeMs = Infinity): Promise<void> {
-    const oldestMs = Math.max(this.stamp() - maxAgeMs, this.#doubtedAtMs);
+    const oldestMs = Math.max(this.stamp() - maxAgeMs, this.#invalidatedAtMs);
     while (this.#listedAtMs === undefined || this.#listedAtMs < oldestMs) {
       this.#listing ??= this.#listUnlessFailing(caller).finally(() => (this.#listing = undefined));
       await this.#listing;
@@ -89,8 +85,8 @@ export class Collection<T extends Resource> {
   }
 
   /** Hetzner refused something that the cache showed: it is listed again when next needed, at a bounded rate. */
-  doubt(): void {
-    this.#doubtedAtMs = this.stamp() - MISS_REFRESH_MS;
+  invalidate(): void {
+    this.#invalidatedAtMs = this.stamp() - MISS_REFRESH_MS;
   }
 
   all(): T[] {
@@ -132,42 +128,16 @@ export class Collection<T extends Resource> {
     return items;
   }
 
-  /**
-   * Creates at most once, however often it is called: the name is Hetzner's only guard against a repeat, and the
-   * ownership labels tell our earlier attempt from a stranger. Throws `name_taken` for a stranger.
-   */
+  /** Sends one create. `Once` is what makes a repeat safe. */
   async create(request: CreateRequest, caller: Caller): Promise<T> {
-    const { name, labels } = request;
-    const earlier = this.#unclear.get(name);
-    const holder = earlier ? await this.#lookUp(name, caller) : this.holderOf(name);
-    // A cached holder may be gone by now.
-    const present = holder && !earlier ? await this.read(holder.id, caller) : holder;
-    if (present) return this.#claim(present, labels);
-    this.#unclear.set(name, { labels, untilMs: Infinity });
-    try {
-      const created = itemOf<T>(await this.options.client.write("POST", this.path, request, caller), this.kind);
-      this.#unclear.delete(name);
-      this.learn(created.id, created, this.stamp());
-      return this.get(created.id) ?? created;
-    } catch (error) {
-      const taken = hasCode(error, "uniqueness_error");
-      const unclear = taken || (error instanceof HetznerError && error.unclear);
-      if (unclear) this.#unclear.set(name, { labels, untilMs: this.options.clock.now() + SETTLE_MS });
-      else if (earlier) this.#unclear.set(name, earlier);
-      else this.#unclear.delete(name);
-      if (!taken) throw error;
-    }
-    const found = await this.#lookUp(name, caller);
-    if (found) return this.#claim(found, labels);
-    throw new HetznerError("not_listed_yet", `The name ${name} is in use, but Hetzner lists nothing under it yet.`, {
-      retryAfterMs: 15_000,
-    });
+    const created = itemOf<T>(await this.options.client.write("POST", this.path, request, caller), this.kind);
+    this.learn(created.id, created, this.stamp());
+    return this.get(created.id) ?? created;
   }
 
-  /** Until when a create with `labels` may still turn up. A list that begins later is the last word on it. */
-  unsettledUntilMs(labels: Labels): number {
-    const pending = [...this.#unclear.values()].filter((create) => carries(create, labels));
-    return Math.min(Math.max(0, ...pending.map(({ untilMs }) => untilMs)), this.options.clock.now() + SETTLE_MS);
+  /** Throws while a write is bound to fail. */
+  requireWritable(): void {
+    this.options.client.breaker.check(true);
   }
 
   /**
@@ -225,7 +195,8 @@ export class Collection<T extends Resource> {
     return this.kind.replaceAll("_", " ");
   }
 
-  protected holderOf(name: string): T | undefined {
+  /** The cached item of that name, whoever owns it. */
+  holderOf(name: string): T | undefined {
     return this.all().find((item) => item.name === name);
   }
 
@@ -252,8 +223,6 @@ export class Collection<T extends Resource> {
     if (after) {
       this.#items.set(id, after);
       this.#byCluster.add(after.labels[LABEL.clusterID], id);
-      const create = this.#unclear.get(after.name);
-      if (create && carries(after, ownershipIn(create.labels))) this.#unclear.delete(after.name);
     } else this.#items.delete(id);
     this.changed(before, after);
   }
@@ -285,17 +254,5 @@ export class Collection<T extends Resource> {
     this.#listedAtMs = startedMs;
     const expiredMs = startedMs - LONGEST_READ_MS;
     for (const [id, atMs] of this.#knownAt) if (atMs < expiredMs) this.#knownAt.delete(id);
-    for (const [name, { untilMs }] of this.#unclear) if (untilMs < expiredMs) this.#unclear.delete(name);
-  }
-
-  async #lookUp(name: string, caller: Caller): Promise<T | undefined> {
-    return (await this.search({ name }, caller))[0];
-  }
-
-  #claim(holder: T, labels: Labels): T {
-    this.#unclear.delete(holder.name);
-    if (labels[LABEL.clusterID] && carries(holder, ownershipIn(labels))) return holder;
-    const message = `The name ${holder.name} belongs to ${this.noun} ${holder.id}, which is not this cluster's. Rename or remove it.`;
-    throw new HetznerError("name_taken", message, { retryAfterMs: 5 * 60_000 });
   }
 }

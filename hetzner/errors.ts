@@ -1,3 +1,5 @@
+import { isRecord } from "../lib/json.ts";
+
 interface Particulars {
   /** The HTTP status, when Hetzner answered. */
   status?: number;
@@ -58,10 +60,6 @@ export function redact(message: string, token: string): string {
     .replaceAll(/\S+/g, (word) => (word.includes(prefix) ? "[redacted]" : word))
     .replaceAll(/\p{Cc}+/gu, " ")
     .slice(0, LONGEST_MESSAGE);
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Reads Hetzner's error envelope, which a 502 or 504 can lack. */

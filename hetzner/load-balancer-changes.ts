@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord } from "./errors.ts";
+import { isPrivate, parseAddress } from "../lib/ip-range.ts";
+import { isRecord } from "../lib/json.ts";
 import type { HealthCheck, LoadBalancer, LoadBalancerService, LoadBalancerTarget } from "./wire.ts";
 
 type Loose<T> = { readonly [Key in keyof T]?: T[Key] | undefined };
@@ -35,7 +36,7 @@ export type WantedLoadBalancer = Loose<{
 }>;
 
 /** The arguments of `Collection.act`. */
-export interface Change {
+export interface LoadBalancerChange {
   readonly command: string;
   readonly body: object;
   /** Absent where only Hetzner knows the result. */
@@ -53,7 +54,7 @@ const DEFAULT_HTTP: NonNullable<LoadBalancerService["http"]> = {
 };
 
 /** The actions that make `balancer` what is wanted, in an order that Hetzner accepts and that keeps traffic flowing. */
-export function loadBalancerChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): Change[] {
+export function loadBalancerChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerChange[] {
   const moving = balancer.private_net.some((attachment) => !staysIn(attachment, wanted));
   const isPublic = wanted.publicInterface ?? balancer.public_net.enabled;
   // Hetzner detaches only a load balancer that has a public interface and no private targets.
@@ -123,16 +124,16 @@ function satisfies(present: unknown, wanted: unknown): boolean {
 }
 
 interface Phases {
-  early: Change[];
-  late: Change[];
+  early: LoadBalancerChange[];
+  late: LoadBalancerChange[];
 }
 
 function serviceChanges({ services }: LoadBalancer, wanted: WantedLoadBalancer): Phases {
   if (!wanted.services) return { early: [], late: [] };
   const ports = new Set(wanted.services.map((service) => service.listen_port));
   const surplus = services.filter((service) => !ports.has(service.listen_port) && !wanted.keepService?.(service));
-  const updates: Change[] = [];
-  const additions: Change[] = [];
+  const updates: LoadBalancerChange[] = [];
+  const additions: LoadBalancerChange[] = [];
   for (const service of wanted.services) {
     const present = services.find((each) => each.listen_port === service.listen_port);
     const whole = completeService(service, present);
@@ -143,7 +144,7 @@ function serviceChanges({ services }: LoadBalancer, wanted: WantedLoadBalancer):
   return { early, late: [...updates, ...additions] };
 }
 
-function setService(command: string, body: { listen_port: number }, result?: LoadBalancerService): Change {
+function setService(command: string, body: { listen_port: number }, result?: LoadBalancerService): LoadBalancerChange {
   const expect = (balancer: LoadBalancer): LoadBalancer => {
     const others = balancer.services.filter((service) => service.listen_port !== body.listen_port);
     return { ...balancer, services: result ? [...others, result] : others };
@@ -178,12 +179,12 @@ function without(balancer: LoadBalancer, target: WantedTarget): LoadBalancerTarg
   return balancer.targets.filter((each) => targetKey(each) !== targetKey(target));
 }
 
-function addTarget(target: WantedTarget): Change {
+function addTarget(target: WantedTarget): LoadBalancerChange {
   const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, targets: [...without(now, target), target] });
   return { command: "add_target", body: target, expect, target };
 }
 
-function removeTarget({ type, server, ip, label_selector }: WantedTarget): Change {
+function removeTarget({ type, server, ip, label_selector }: WantedTarget): LoadBalancerChange {
   const target = {
     type,
     ...(type === "server" && server && { server: { id: server.id } }),
@@ -195,16 +196,16 @@ function removeTarget({ type, server, ip, label_selector }: WantedTarget): Chang
 }
 
 function isPrivateTarget({ ip, use_private_ip }: LoadBalancerTarget): boolean {
-  return ip ? /^(10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.)/.test(ip.ip) : use_private_ip === true;
+  return ip ? isPrivate(parseAddress(ip.ip)) : use_private_ip === true;
 }
 
 function staysIn(attachment: LoadBalancer["private_net"][number], { network }: WantedLoadBalancer): boolean {
   return network === undefined || (attachment.network === network?.id && satisfies(attachment.ip, network.ip));
 }
 
-function networkChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): Change[] {
+function networkChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerChange[] {
   const leaving = balancer.private_net.filter((attachment) => !staysIn(attachment, wanted));
-  const detachments = leaving.map(({ network }): Change => ({
+  const detachments = leaving.map(({ network }): LoadBalancerChange => ({
     command: "detach_from_network",
     body: { network },
     expect: (now) => ({ ...now, private_net: now.private_net.filter((each) => each.network !== network) }),
@@ -214,20 +215,20 @@ function networkChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): Cha
   return [...detachments, { command: "attach_to_network", body: { network: id, ip, ip_range: ipRange } }];
 }
 
-function setPublicInterface(enabled: boolean): Change {
+function setPublicInterface(enabled: boolean): LoadBalancerChange {
   // A load balancer that never had the interface may only now get its addresses.
   if (enabled) return { command: "enable_public_interface", body: {} };
   const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, public_net: { ...now.public_net, enabled } });
   return { command: "disable_public_interface", body: {}, expect };
 }
 
-function algorithmChanges(balancer: LoadBalancer, { algorithm: type }: WantedLoadBalancer): Change[] {
+function algorithmChanges(balancer: LoadBalancer, { algorithm: type }: WantedLoadBalancer): LoadBalancerChange[] {
   if (type === undefined || type === balancer.algorithm.type) return [];
   return [{ command: "change_algorithm", body: { type }, expect: (now) => ({ ...now, algorithm: { type } }) }];
 }
 
-function reverseDNSChanges(balancer: LoadBalancer, { reverseDNS = {} }: WantedLoadBalancer): Change[] {
-  return (["ipv4", "ipv6"] as const).flatMap((family): Change[] => {
+function reverseDNSChanges(balancer: LoadBalancer, { reverseDNS = {} }: WantedLoadBalancer): LoadBalancerChange[] {
+  return (["ipv4", "ipv6"] as const).flatMap((family): LoadBalancerChange[] => {
     const { ip, dns_ptr: present } = balancer.public_net[family];
     const name = reverseDNS[family];
     if (!ip || name === undefined || name === present) return [];
@@ -235,4 +236,8 @@ function reverseDNSChanges(balancer: LoadBalancer, { reverseDNS = {} }: WantedLo
     const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, public_net: { ...now.public_net, [family]: body } });
     return [{ command: "change_dns_ptr", body, expect }];
   });
+}
+
+export function certificatesOf(balancer: LoadBalancer | undefined): number[] {
+  return balancer?.services.flatMap(({ http }) => http?.certificates ?? []) ?? [];
 }

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { isLabelValue, labelValue, ownerLabels, resourceName, selectorOf, serverNames } from "./ownership.ts";
+import { isLabelValue } from "../lib/label-syntax.ts";
+import { labelValue, ownerLabels, resourceName, selectorOf, serverNames } from "./ownership.ts";
 
 const cluster = { id: "0123456789abcdef", namespace: "team", name: "prod" };
 const kubernetesName = fc.stringMatching(

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { isLabelKey, isLabelValue } from "../lib/label-syntax.ts";
 import type { Labels } from "./wire.ts";
 
 const PREFIX = "caphz.cluster.x-k8s.io/";
@@ -49,10 +50,6 @@ const LONGEST_NAME = 63;
 
 export function digest(text: string, length: number): string {
   return createHash("sha256").update(text).digest("hex").slice(0, length);
-}
-
-export function isLabelValue(text: string): boolean {
-  return /^([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?$/.test(text);
 }
 
 /** `text` where it is a valid label value, otherwise a valid stand-in that is unique to it. */
@@ -123,10 +120,23 @@ export function serverNames(cluster: ClusterIdentity, machine: Owner): [string, 
 export function selectorOf(labels: Labels): string {
   return Object.entries(labels)
     .map(([key, value]) => {
-      if (!/^([a-z0-9][a-z0-9.-]*\/)?[A-Za-z0-9][\w.-]*$/.test(key) || !isLabelValue(value)) {
+      if (!isLabelKey(key) || !isLabelValue(value)) {
         throw new RangeError(`${JSON.stringify(`${key}=${value}`)} is not a valid Hetzner label.`);
       }
       return `${key}=${value}`;
     })
     .join(",");
+}
+
+/** CAPH marks what a cluster has with this, followed by the HetznerCluster's name. */
+export const CAPH_CLUSTER_LABEL_PREFIX = "caph-cluster-";
+
+/** The label by which some cluster, of caphz or of CAPH, has a claim on the resource. */
+export function claimOn({ labels }: { readonly labels: Labels }): string | undefined {
+  const claims: string[] = [LABEL.clusterID, LABEL.usedBy, LABEL.borrowedBy];
+  return Object.keys(labels).find((key) => claims.includes(key) || key.startsWith(CAPH_CLUSTER_LABEL_PREFIX));
+}
+
+export function withoutLabels(labels: Labels, keys: readonly string[]): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => !keys.includes(key)));
 }

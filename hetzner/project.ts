@@ -1,12 +1,14 @@
 import { setMaxListeners } from "node:events";
+import { repeat } from "../lib/clock.ts";
 import { ActionTracker } from "./actions.ts";
 import type { Trouble } from "./breaker.ts";
 import type { Caller } from "./budget.ts";
 import { Catalogue } from "./catalogue.ts";
 import { type ClientOptions, CloudClient } from "./client.ts";
-import { repeat } from "./clock.ts";
 import { Collection, type CollectionOptions } from "./collection.ts";
 import { HetznerError } from "./errors.ts";
+import { certificatesOf } from "./load-balancer-changes.ts";
+import { Once } from "./once.ts";
 import { digest } from "./ownership.ts";
 import { Servers } from "./servers.ts";
 import { Spread } from "./spread.ts";
@@ -22,7 +24,7 @@ import type {
   Volume,
 } from "./wire.ts";
 
-const PATROL_INTERVAL_MS = 40_000;
+const RESYNC_INTERVAL_MS = 40_000;
 const UNWATCHED_INTERVAL_MS = 5 * 60_000;
 const DRIFT_INTERVAL_MS = 3 * 60_000;
 
@@ -50,9 +52,9 @@ export function tokenFingerprint(token: string): string {
 /** Everything that the users of one token share: the budget, the inventory and the catalogue. */
 export class Project {
   readonly fingerprint: string;
-  readonly openedAtMs: number;
   readonly client: CloudClient;
   readonly catalogue: Catalogue;
+  readonly once: Once;
   readonly stock: Stock;
   readonly spread: Spread;
   readonly servers: Servers;
@@ -67,7 +69,7 @@ export class Project {
   readonly #closed = new AbortController();
   readonly #options: ProjectOptions;
   #serversCheckedAtMs: number;
-  #patrolFailed = false;
+  #resyncFailed = false;
   #lastHealth: Health = "ok";
 
   constructor(options: ProjectOptions) {
@@ -75,9 +77,8 @@ export class Project {
     const { signal } = this.#closed;
     setMaxListeners(0, signal);
     this.fingerprint = tokenFingerprint(options.token);
-    this.openedAtMs = clock.now();
     this.#options = options;
-    this.#serversCheckedAtMs = this.openedAtMs;
+    this.#serversCheckedAtMs = clock.now();
     const client = new CloudClient({
       ...options,
       onRequest: (report) => {
@@ -96,6 +97,7 @@ export class Project {
     const onRead = (ownerKey: string): void => this.#emit({ type: "read", ownerKey });
     this.client = client;
     this.catalogue = new Catalogue(client, clock);
+    this.once = new Once(clock);
     this.stock = new Stock(clock, random);
     this.servers = new Servers({ ...of("server"), selector: options.serverSelector, signal, onRead });
     this.networks = new Collection(of("network"));
@@ -105,14 +107,19 @@ export class Project {
     this.certificates = new Collection(of("certificate"));
     this.primaryIPs = new Collection(of("primary_ip"));
     this.volumes = new Collection(of("volume"));
-    this.spread = new Spread(this.placementGroups, this.servers, clock);
-    repeat(clock, PATROL_INTERVAL_MS, signal, () => this.#patrol());
+    this.spread = new Spread(this.placementGroups, this.servers, this.once, clock);
+    repeat(clock, RESYNC_INTERVAL_MS, signal, () => this.#resync());
   }
 
   get health(): Health {
     if (this.client.breaker.trouble) return this.client.breaker.trouble;
-    if (this.#patrolFailed || this.servers.unlistable) return "api_unreachable";
+    if (this.#resyncFailed || this.servers.unlistable) return "api_unreachable";
     return this.client.budget.recoveryMs > 0 ? "throttled" : "ok";
+  }
+
+  /** By the load balancers, whose cache follows our own writes, where a certificate's `used_by` lags. */
+  usesCertificate(id: number): boolean {
+    return this.loadBalancers.all().some((balancer) => certificatesOf(balancer).includes(id));
   }
 
   /** Returns a function that ends the subscription. */
@@ -128,20 +135,20 @@ export class Project {
   }
 
   /** Keeps fresh what has been asked for before. Primary IPs and volumes can be many, and are listed on demand only. */
-  async #patrol(): Promise<void> {
+  async #resync(): Promise<void> {
     const caller: Caller = { priority: "background", lane: "inventory", signal: this.#closed.signal, patient: true };
     const { clock, watchServers } = this.#options;
     try {
       if (watchServers?.() !== false || clock.now() - this.#serversCheckedAtMs >= UNWATCHED_INTERVAL_MS) {
-        await this.servers.patrol(caller);
+        await this.servers.resync(caller);
         this.#serversCheckedAtMs = clock.now();
       }
       for (const kind of [this.loadBalancers, this.networks, this.firewalls, this.placementGroups, this.certificates]) {
         if (kind.listedAtMs !== undefined) await kind.load(caller, DRIFT_INTERVAL_MS);
       }
-      this.#patrolFailed = false;
+      this.#resyncFailed = false;
     } catch (error) {
-      if (error instanceof HetznerError && error.unclear) this.#patrolFailed = true;
+      if (error instanceof HetznerError && error.unclear) this.#resyncFailed = true;
     }
     this.#reportHealth();
   }

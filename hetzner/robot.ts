@@ -1,8 +1,9 @@
+import type { Clock } from "../lib/clock.ts";
+import { isRecord } from "../lib/json.ts";
+import { Serial } from "../lib/serial.ts";
 import { Allowance } from "./allowance.ts";
-import type { Clock } from "./clock.ts";
-import { HetznerError, isRecord, parseErrorBody, unless } from "./errors.ts";
+import { HetznerError, parseErrorBody, unless } from "./errors.ts";
 import { digest } from "./ownership.ts";
-import { Serial } from "./serial.ts";
 import { exchange, type Reply } from "./transport.ts";
 import type { RobotServer } from "./wire.ts";
 

@@ -1,3 +1,4 @@
+import { RecentMap } from "../lib/recent-map.ts";
 import { BootWatch } from "./boot-watch.ts";
 import type { Caller } from "./budget.ts";
 import { itemsOf, PAGE_SIZE } from "./client.ts";
@@ -25,7 +26,10 @@ export class Servers extends Collection<Server> {
   readonly #byGroup = new MultiMap<number, number>();
   readonly #asked = new Set<string>();
   readonly #readAtMs = new Map<string, number>();
-  readonly #deletedAtMs = new Map<number, number>();
+  readonly #expiredUntilMs = new Map<string, number>();
+  readonly #changedAtMs = new Map<number, number>();
+  /** Servers that we deleted, or that Hetzner answered 404 for. An ID is never used again. */
+  readonly #gone = new RecentMap<number, true>(10_000);
   readonly #watch: BootWatch;
   readonly #signal: AbortSignal;
   readonly #onRead: (key: string) => void;
@@ -48,7 +52,6 @@ export class Servers extends Collection<Server> {
     return key ? this.#ofKey(key).filter((server) => carries(server, labels)) : super.owned(labels);
   }
 
-  /** The cached server of that name, whoever owns it. */
   override holderOf(name: string): Server | undefined {
     return this.#byName.get(name).flatMap((id) => this.get(id) ?? [])[0];
   }
@@ -59,7 +62,7 @@ export class Servers extends Collection<Server> {
 
   /** The members that a network or group `listed`, perhaps minutes ago, with the servers that we added or deleted since. */
   currentMembers(listed: readonly number[], ours: readonly number[]): number[] {
-    const staying = listed.filter((id) => !this.#deletedAtMs.has(id));
+    const staying = listed.filter((id) => !this.#gone.get(id));
     return [...new Set([...staying, ...ours])].toSorted((a, b) => a - b);
   }
 
@@ -74,12 +77,15 @@ export class Servers extends Collection<Server> {
   override async delete(id: number, caller: Caller): Promise<void> {
     await unless(["not_found"], this.options.client.write("DELETE", `/servers/${id}`, undefined, caller));
     this.learn(id, undefined, this.stamp());
-    this.#deletedAtMs.set(id, this.options.clock.now());
+    this.#gone.set(id, true);
   }
 
-  /** A server that we have just deleted needs no request to prove its absence. */
+  /** A server that is known to be gone needs no request to prove it. */
   override async read(id: number, caller: Caller): Promise<Server | undefined> {
-    return this.#deletedAtMs.has(id) && !this.get(id) ? undefined : super.read(id, caller);
+    if (this.#gone.get(id) && !this.get(id)) return undefined;
+    const server = await super.read(id, caller);
+    if (!server) this.#gone.set(id, true);
+    return server;
   }
 
   /** Starts an action, such as `poweron`, without waiting for it. The server is looked at again shortly. */
@@ -108,21 +114,47 @@ export class Servers extends Collection<Server> {
     this.#watch.look(key, delayMs, urgent);
   }
 
-  /** Whether a read of the owner's servers began after `sinceMs`. If none did, one is arranged and the owner woken. */
-  readSince(key: string, sinceMs: number, urgent = true): boolean {
-    if ((this.#readAtMs.get(key) ?? 0) > sinceMs) return true;
-    this.look(key, Math.max(0, sinceMs - this.options.clock.now()) + GATHER_MS, urgent);
+  /** When the latest read of the owner's servers began. 0 when there was none lately. */
+  readAtMs(key: string): number {
+    return this.#readAtMs.get(key) ?? 0;
+  }
+
+  /** Arranges a read of the owner's servers that begins after `timeMs`. */
+  readAfter(key: string, timeMs: number, urgent: boolean): void {
+    this.look(key, Math.max(0, timeMs - this.options.clock.now()) + GATHER_MS, urgent);
+  }
+
+  /** When the inventory first saw the server with its present status and networks. */
+  changedAtMs(id: number): number {
+    return this.#changedAtMs.get(id) ?? 0;
+  }
+
+  /**
+   * Whether the owner's servers were read since this was first asked, and since the last `expire`. If not, a read is
+   * arranged, which all who ask at that moment share.
+   */
+  isFresh(key: string): boolean {
+    const untilMs = this.#expiredUntilMs.get(key) ?? this.options.clock.now();
+    this.#expiredUntilMs.set(key, untilMs);
+    if (this.readAtMs(key) > untilMs) return true;
+    this.readAfter(key, untilMs, true);
     return false;
+  }
+
+  /** Makes `isFresh` false until a read that begins after `delayMs`. */
+  expire(key: string, delayMs: number): void {
+    this.#expiredUntilMs.set(key, this.options.clock.now() + delayMs);
+    this.isFresh(key);
   }
 
   /**
    * Finds out cheaply whether a server has stopped or vanished: the count of running servers must agree with the
    * cache, give or take those in transit. If it does not, or Hetzner gives none, everything is listed.
    */
-  async patrol(caller: Caller): Promise<void> {
+  async resync(caller: Caller): Promise<void> {
     const nowMs = this.options.clock.now();
-    for (const [key, atMs] of this.#readAtMs) if (atMs < nowMs - 5 * 60_000) this.#readAtMs.delete(key);
-    for (const [id, atMs] of this.#deletedAtMs) if (atMs < nowMs - 5 * 60_000) this.#deletedAtMs.delete(id);
+    for (const times of [this.#readAtMs, this.#expiredUntilMs])
+      for (const [key, atMs] of times) if (atMs < nowMs - 5 * 60_000) times.delete(key);
     if (this.listedAtMs === undefined) return;
     const worthCounting = this.size > PAGE_SIZE && nowMs - this.listedAtMs < LONGEST_SWEEP_INTERVAL_MS;
     if (!worthCounting || !(await this.#countAgrees(caller))) return this.load(caller, 0);
@@ -146,6 +178,11 @@ export class Servers extends Collection<Server> {
       this.#byGroup.add(after.placement_group?.id, after.id);
       if (key && IN_TRANSIT.has(after.status)) this.#watch.follow(key);
     }
+    if (before && !after) this.#changedAtMs.delete(before.id);
+    if (after && (after.status !== before?.status || after.private_net.length !== before.private_net.length))
+      this.#changedAtMs.set(after.id, this.options.clock.now());
+    // What was asked about an earlier server of the owner says nothing about this one.
+    if (after && !before) this.#expiredUntilMs.delete(after.labels[LABEL.ownerKey] ?? "");
     super.changed(before, after);
   }
 

@@ -1,8 +1,9 @@
+import type { Clock } from "../lib/clock.ts";
+import { Serial } from "../lib/serial.ts";
 import type { Caller } from "./budget.ts";
-import type { Clock } from "./clock.ts";
 import type { Collection } from "./collection.ts";
 import { HetznerError } from "./errors.ts";
-import { Serial } from "./serial.ts";
+import { type Intent, Once } from "./once.ts";
 import type { Servers } from "./servers.ts";
 import type { Labels, PlacementGroup } from "./wire.ts";
 
@@ -37,14 +38,16 @@ export function isGroupFull(error: unknown): boolean {
 export class Spread {
   readonly #groups: Collection<PlacementGroup>;
   readonly #servers: Servers;
+  readonly #once: Once;
   readonly #clock: Clock;
   readonly #reserved = new Map<number, number>();
   readonly #fullUntilMs = new Map<number, number>();
   readonly #changes = new Serial<string>();
 
-  constructor(groups: Collection<PlacementGroup>, servers: Servers, clock: Clock) {
+  constructor(groups: Collection<PlacementGroup>, servers: Servers, once: Once, clock: Clock) {
     this.#groups = groups;
     this.#servers = servers;
+    this.#once = once;
     this.#clock = clock;
   }
 
@@ -65,11 +68,11 @@ export class Spread {
   }
 
   /** Keeps the first group open and removes the others once they are empty. Returns those that remain. */
-  tidy(spread: SpreadGroup, caller: Caller): Promise<PlacementGroup[]> {
+  tidy(spread: SpreadGroup, caller: Caller, intent: Intent): Promise<PlacementGroup[]> {
     return this.#changes.run(spread.nameOf(1), async () => {
       await this.#groups.load(caller);
       const [first, ...others] = this.#groups.owned(spread.labels);
-      if (!first) await this.#open(spread, caller);
+      if (!first) await this.#open(spread, caller, intent);
       for (const { id } of others) await this.deleteIfEmpty(id, caller);
       return this.#groups.owned(spread.labels);
     });
@@ -95,11 +98,11 @@ export class Spread {
     return this.#servers.inPlacementGroup(groupID).length + (this.#reserved.get(groupID) ?? 0);
   }
 
-  #open(spread: SpreadGroup, caller: Caller): Promise<PlacementGroup> {
+  #open(spread: SpreadGroup, caller: Caller, intent?: Intent): Promise<PlacementGroup> {
     const names = new Set(this.#groups.owned(spread.labels).map((group) => group.name));
     let ordinal = 1;
     while (names.has(spread.nameOf(ordinal))) ordinal += 1;
     const labels = { ...spread.extraLabels, ...spread.labels };
-    return this.#groups.create({ name: spread.nameOf(ordinal), type: "spread", labels }, caller);
+    return this.#once.create(this.#groups, { name: spread.nameOf(ordinal), type: "spread", labels }, caller, intent);
   }
 }

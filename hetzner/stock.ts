@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../lib/clock.ts";
 import { HetznerError } from "./errors.ts";
 import { isGroupFull } from "./spread.ts";
 

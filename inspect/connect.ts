@@ -1,6 +1,7 @@
-import { CloudClient } from "../hetzner/client.ts";
 import type { Caller } from "../hetzner/budget.ts";
-import { KubeClient, loadConnection, systemClock } from "../runtime/index.ts";
+import { CloudClient } from "../hetzner/client.ts";
+import { systemClock } from "../lib/clock.ts";
+import { KubeClient, loadConnection } from "../runtime/index.ts";
 
 /** kubectl's flags of the same names. */
 export interface KubeFlags {

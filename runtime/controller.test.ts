@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
+import { whenAborted } from "../lib/clock.ts";
 import { ManualClock } from "../test/support/manual-clock.ts";
-import { Controller, createLogger, KubeError, Registry, whenAborted } from "./index.ts";
+import { Controller, createLogger, KubeError, Registry } from "./index.ts";
 
 function start(reconcile, options = {}) {
   const { clock = new ManualClock(), registry = new Registry() } = options;

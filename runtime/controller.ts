@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { sleep, whenAborted } from "./clock.ts";
+import { sleep, whenAborted } from "../lib/clock.ts";
 import { controllerMetrics, type ControllerState } from "./controller-metrics.ts";
 import { isConflict } from "./kube-error.ts";
 import { isDefect, type Logger } from "./logger.ts";

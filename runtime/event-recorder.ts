@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { type Clock, timestamp, whenAborted } from "./clock.ts";
+import { type Clock, timestamp, whenAborted } from "../lib/clock.ts";
 import type { KubeClient } from "./kube-client.ts";
 import { isNotFound } from "./kube-error.ts";
 import type { Logger } from "./logger.ts";
 import { keyOf, type KubeObject, type Resource } from "./objects.ts";
-import { RecentMap } from "./recent-map.ts";
+import { RecentMap } from "../lib/recent-map.ts";
 
 interface KubeEvent extends KubeObject {
   involvedObject: { apiVersion?: string; kind?: string; namespace?: string; name: string; uid?: string };

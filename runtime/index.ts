@@ -1,9 +1,6 @@
-export * from "./backoff.ts";
-export * from "./clock.ts";
 export * from "./conditions.ts";
 export type { Connection } from "./connection.ts";
 export * from "./controller.ts";
-export * from "./duration.ts";
 export * from "./event-recorder.ts";
 export * from "./informer.ts";
 export * from "./kube-client.ts";
@@ -15,4 +12,5 @@ export * from "./metrics.ts";
 export * from "./objects.ts";
 export * from "./outcome.ts";
 export * from "./own-connection.ts";
-export * from "./recent-map.ts";
+export type { LeaderContext } from "./leader-context.ts";
+export type { Indexes } from "./object-cache.ts";

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { type Backoff, backoffDelayMs } from "./backoff.ts";
-import { type Clock, sleep } from "./clock.ts";
+import { type Backoff, backoffDelayMs } from "../lib/backoff.ts";
+import { type Clock, sleep } from "../lib/clock.ts";
 import type { KubeClient, Selection, WatchEvent } from "./kube-client.ts";
 import { hasStatus, KubeError } from "./kube-error.ts";
 import type { Logger } from "./logger.ts";
@@ -59,6 +59,10 @@ export class Informer<T extends KubeObject> {
     ]);
     this.#cache = new ObjectCache<T>(options.clock, Object.fromEntries(indexes) as Indexes<T>);
     this.#synced.promise.catch(() => undefined);
+  }
+
+  get resource(): Resource<T> {
+    return this.#options.resource;
   }
 
   /** Resolves after the first full list. Rejects if the informer is stopped before that. */

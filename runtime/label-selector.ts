@@ -34,8 +34,3 @@ function satisfies({ operator, values = [] }: LabelSelectorRequirement, value: s
       return false;
   }
 }
-
-/** A valid label value is also safe to put in a selector string. */
-export function isLabelValue(value: string): boolean {
-  return /^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$/.test(value);
-}

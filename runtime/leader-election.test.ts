@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
+import { whenAborted } from "../lib/clock.ts";
 import { ManualClock } from "../test/support/manual-clock.ts";
-import { createLogger, KubeError, Registry, whenAborted } from "./index.ts";
+import { createLogger, KubeError, Registry } from "./index.ts";
 import { LeaderElection } from "./leader-election.ts";
 import { runAsLeader } from "./leadership.ts";
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { type Clock, sleep, systemClock } from "./clock.ts";
+import { type Clock, sleep, systemClock } from "../lib/clock.ts";
 import type { KubeClient } from "./kube-client.ts";
 import { isConflict } from "./kube-error.ts";
 import type { Logger } from "./logger.ts";

@@ -1,4 +1,4 @@
-import { sleep, systemClock, whenAborted } from "./clock.ts";
+import { sleep, systemClock, whenAborted } from "../lib/clock.ts";
 import type { LeaderElection } from "./leader-election.ts";
 import type { Logger } from "./logger.ts";
 

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../lib/clock.ts";
 import { type Handler, notFound, type Reply } from "./http-server.ts";
 import type { KubeClient } from "./kube-client.ts";
 import type { Registry } from "./metrics.ts";
-import { RecentMap } from "./recent-map.ts";
+import { RecentMap } from "../lib/recent-map.ts";
 
 interface ReviewStatus {
   authenticated?: boolean;

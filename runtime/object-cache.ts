@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../lib/clock.ts";
 import type { KubeObject } from "./objects.ts";
 
 /** Each function gives the values under which an object is found. */

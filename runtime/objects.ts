@@ -1,25 +1,4 @@
-export interface OwnerReference {
-  apiVersion: string;
-  kind: string;
-  name: string;
-  uid: string;
-  controller?: boolean;
-  blockOwnerDeletion?: boolean;
-}
-
-export interface ObjectMeta {
-  name: string;
-  namespace?: string;
-  uid?: string;
-  resourceVersion?: string;
-  generation?: number;
-  creationTimestamp?: string;
-  deletionTimestamp?: string;
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-  finalizers?: string[];
-  ownerReferences?: OwnerReference[];
-}
+import type { ObjectMeta } from "../lib/object-meta.ts";
 
 export interface KubeObject {
   apiVersion?: string;
@@ -67,3 +46,11 @@ export function keyOf(target: KubeObject | ObjectRef): string {
   const { namespace, name } = "metadata" in target ? target.metadata : target;
   return namespace ? `${namespace}/${name}` : name;
 }
+
+export const namespaces: Resource = {
+  group: "",
+  version: "v1",
+  plural: "namespaces",
+  kind: "Namespace",
+  namespaced: false,
+};

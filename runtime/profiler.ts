@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { Session } from "node:inspector/promises";
 import { getHeapSnapshot } from "node:v8";
-import { sleep, systemClock } from "./clock.ts";
+import { sleep, systemClock } from "../lib/clock.ts";
 import { type Handler, notFound, type Reply } from "./http-server.ts";
 
 const contentType = "application/json";

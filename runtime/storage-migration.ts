@@ -1,5 +1,5 @@
-import { backoffDelayMs } from "./backoff.ts";
-import { type Clock, sleep } from "./clock.ts";
+import { backoffDelayMs } from "../lib/backoff.ts";
+import { type Clock, sleep } from "../lib/clock.ts";
 import type { KubeClient } from "./kube-client.ts";
 import { isConflict, isNotFound } from "./kube-error.ts";
 import type { Logger } from "./logger.ts";

@@ -1,5 +1,5 @@
-import { type Backoff, backoffDelayMs } from "./backoff.ts";
-import type { Clock } from "./clock.ts";
+import { type Backoff, backoffDelayMs } from "../lib/backoff.ts";
+import type { Clock } from "../lib/clock.ts";
 import { FairQueue } from "./fair-queue.ts";
 
 export interface WorkQueueOptions {

@@ -1,4 +1,4 @@
-import { REASON_GROUPS } from "../controllers/shared/reasons.ts";
+import { type ConditionInfo, CONDITIONS, REASON_GROUPS } from "../controllers/shared/conditions/index.ts";
 import { GENERATED_NOTE } from "./field-reference.ts";
 
 const INTRODUCTION = `# Conditions
@@ -9,24 +9,25 @@ kubectl describe hetznercluster prod                  # every condition, with it
 caphz explain prod                                    # the first thing that blocks, and the next step
 \`\`\`
 
-Every object has \`Ready\`, which sums up the rest, and \`Paused\`. A message names the resource and the fix, and nothing needs a
-restart or an edit of the object once its cause has gone.
+Every object has \`Ready\` and \`Paused\`. A message names the resource and the fix, and nothing needs a restart or an edit of the
+object once its cause has gone.
+
+While work is open, an object also has one of the two conditions that Flux and kstatus read: \`Reconciling\` if the work ends by
+itself, \`Stalled\` if it needs a person. Their messages, and that of \`Ready\`, start with the name of the condition that they sum
+up, as in \`NetworkReady: The project has no network named "prod".\` An object can be \`Ready\` and \`Stalled\` at once: it does its
+job, and something beside that needs attention.
 
 An error of Hetzner's API never turns \`Ready\` from True to False, because Cluster API suspends health checks while a cluster's
 infrastructure is not ready. It shows on \`HetznerAPIAvailable\`. At \`v1beta1\` these conditions are under \`status.v1beta2.conditions\`.
-
-| Condition | On | True when |
-| --- | --- | --- |
-| \`CredentialsReady\` | HetznerCluster | The token works, may write, and is the right project's |
-| \`HetznerAPIAvailable\` | HetznerCluster | Hetzner answers, and the request budget is above its reserve |
-| \`NetworkReady\`, \`FirewallsReady\`, \`PlacementGroupsReady\` | HetznerCluster | They are as the spec says, or it asks for none |
-| \`ControlPlaneEndpointReady\` | HetznerCluster | The endpoint is set, and its load balancer exists if it has one |
-| \`CloudControllerReady\` | HetznerCluster | The controllers hosted for the workload cluster run. It does not feed \`Ready\` |
-| \`Adopted\`, \`Released\` | Objects that CAPH made | caphz has [taken them over](migrating.md), or handed them back |
-| \`UpToDate\` | HetznerMachinePool | No server is outdated |
-| \`RangesDistinct\`, \`LoadBalancerUpToDate\`, \`ServersAccountedFor\`, \`ServerUpToDate\`, \`SpecSupported\` | Clusters and machines | Never: they are warnings, present only while False |
-| \`Deprecated\` | Machines | Hetzner is retiring the server's type or image |
 `;
+
+const NOTES: Record<ConditionInfo["bearing"], string> = {
+  part: "`Ready` sums it up",
+  cause: "Present only while it is why `Ready` is False",
+  warning: "Present only while False",
+  progress: "",
+  aside: "",
+};
 
 const cell = (text: string): string => text.replaceAll("|", "\\|");
 
@@ -39,5 +40,9 @@ export function conditionsPage(): string {
     );
     return [`## Reasons: ${title}`, "", "| Reason | Meaning | Fix |", "| --- | --- | --- |", ...rows, ""].join("\n");
   });
-  return [`<!-- ${GENERATED_NOTE} -->`, INTRODUCTION, ...sections].join("\n");
+  const conditions = Object.entries(CONDITIONS).map(
+    ([type, { on, meaning, bearing }]) => `| \`${type}\` | ${on} | ${meaning} | ${NOTES[bearing]} |`,
+  );
+  const table = ["| Condition | On | True when | Note |", "| --- | --- | --- | --- |", ...conditions, ""];
+  return [`<!-- ${GENERATED_NOTE} -->`, INTRODUCTION, ...table, ...sections].join("\n");
 }

@@ -37,7 +37,7 @@ test("the scripts pass shellcheck", ({ skip }) => {
   }
 });
 
-test("F27: no template sets a field that a controller fills in", () => {
+test("no template sets a field that a controller fills in", () => {
   expect([...templates.values()].join("")).not.toMatch(/\b(controlPlaneEndpoint|clusterID|providerID(List)?):/);
 });
 

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { findKind, findVersion } from "../api/families.ts";
 import { CONTENT_PATHS, type Finding, formatFinding, mutate, validate, type Write } from "../api/index.ts";
-import { isJsonObject, type JsonObject, valueAt } from "../api/json.ts";
+import { type JsonObject, valueAt } from "../api/json.ts";
 import { GROUP } from "../api/names.ts";
+import { isRecord } from "../lib/json.ts";
 import { answerReview, MalformedReview } from "./review.ts";
 
 const ENVELOPE = { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview" };
@@ -45,7 +46,7 @@ function reviewWrite(body: unknown, judge: (write: Write) => JsonObject): JsonOb
 
 function servedObject(request: JsonObject, field: string): JsonObject {
   const object = request[field];
-  if (isJsonObject(object) && findKind(object.kind) && findVersion(object.apiVersion)) return object;
+  if (isRecord(object) && findKind(object.kind) && findVersion(object.apiVersion)) return object;
   throw new MalformedReview(`request.${field} is not an object of a kind and version that caphz serves`);
 }
 

@@ -1,13 +1,14 @@
 import { findVersion } from "../api/families.ts";
 import { ConversionError, convert } from "../api/index.ts";
-import { isJsonObject, type JsonObject } from "../api/json.ts";
+import type { JsonObject } from "../api/json.ts";
+import { isRecord } from "../lib/json.ts";
 import { answerReview, MalformedReview } from "./review.ts";
 
 const ENVELOPE = { apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview" };
 
 export function reviewConversion(body: unknown): JsonObject {
   return answerReview(body, ENVELOPE, ({ objects, desiredAPIVersion }) => {
-    if (!Array.isArray(objects) || !objects.every(isJsonObject) || typeof desiredAPIVersion !== "string") {
+    if (!Array.isArray(objects) || !objects.every(isRecord) || typeof desiredAPIVersion !== "string") {
       throw new MalformedReview("request needs desiredAPIVersion and a list of objects");
     }
     const version = findVersion(desiredAPIVersion);

@@ -1,4 +1,5 @@
-import { isJsonObject, type JsonObject } from "../api/json.ts";
+import type { JsonObject } from "../api/json.ts";
+import { isRecord } from "../lib/json.ts";
 
 /** A request that no API server would send. fastify answers with statusCode. */
 export class MalformedReview extends Error {
@@ -12,11 +13,11 @@ export function answerReview(
   envelope: { apiVersion: string; kind: string },
   answer: (request: JsonObject) => JsonObject,
 ): JsonObject {
-  if (!isJsonObject(body) || body.apiVersion !== envelope.apiVersion || body.kind !== envelope.kind) {
+  if (!isRecord(body) || body.apiVersion !== envelope.apiVersion || body.kind !== envelope.kind) {
     throw new MalformedReview(`The body must be of kind ${envelope.kind} and apiVersion ${envelope.apiVersion}`);
   }
   const { request } = body;
-  if (!isJsonObject(request) || typeof request.uid !== "string") throw new MalformedReview("request.uid is missing");
+  if (!isRecord(request) || typeof request.uid !== "string") throw new MalformedReview("request.uid is missing");
   if (isDeeperThan(request, MAX_DEPTH)) throw new MalformedReview(`request is nested more than ${MAX_DEPTH} deep`);
   return { ...envelope, response: { uid: request.uid, ...answer(request) } };
 }

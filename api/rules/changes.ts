@@ -1,10 +1,11 @@
 /** What an update may change. Both specs are v1beta2, with defaults applied. */
 import { isDeepStrictEqual } from "node:util";
+import { isRecord } from "../../lib/json.ts";
 import type { KindInfo } from "../families.ts";
 import { type Finding, quote, refuse, warn } from "../finding.ts";
-import { isJsonObject, type JsonObject, objectAt, valueAt } from "../json.ts";
+import { type JsonObject, objectAt, valueAt } from "../json.ts";
 
-interface Change {
+interface FieldChange {
   path: string;
   before: unknown;
   after: unknown;
@@ -23,7 +24,7 @@ export function checkChanges({ family, isTemplate }: KindInfo, before: JsonObjec
   return [];
 }
 
-function immutable({ path, before, after }: Change, fix: string): Finding {
+function immutable({ path, before, after }: FieldChange, fix: string): Finding {
   return refuse(path, `is immutable and cannot change from ${quote(before)} to ${quote(after)}`, fix);
 }
 
@@ -31,7 +32,7 @@ function immutable({ path, before, after }: Change, fix: string): Finding {
 function withoutEmpty(value: unknown, key?: string): unknown {
   if (Array.isArray(value))
     return value.length > 0 || key === "rules" ? value.map((item) => withoutEmpty(item)) : undefined;
-  if (!isJsonObject(value)) return value === "" ? undefined : value;
+  if (!isRecord(value)) return value === "" ? undefined : value;
   const isLabelMap = key === "labels" || key === "matchLabels";
   const entries = Object.entries(value)
     .map(([name, field]) => [name, isLabelMap ? field : withoutEmpty(field, name)])
@@ -39,14 +40,14 @@ function withoutEmpty(value: unknown, key?: string): unknown {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-function differences(before: unknown, after: unknown): Change[] {
+function differences(before: unknown, after: unknown): FieldChange[] {
   return [...changedLeaves(withoutEmpty(before), withoutEmpty(after), [])];
 }
 
-function* changedLeaves(before: unknown, after: unknown, path: string[]): Generator<Change> {
+function* changedLeaves(before: unknown, after: unknown, path: string[]): Generator<FieldChange> {
   if (isDeepStrictEqual(before, after)) return;
   const sides = [before ?? {}, after ?? {}];
-  if (!sides.every(isJsonObject)) {
+  if (!sides.every(isRecord)) {
     yield { path: path.join("."), before, after };
     return;
   }
@@ -55,7 +56,7 @@ function* changedLeaves(before: unknown, after: unknown, path: string[]): Genera
   }
 }
 
-function checkMachineChange(change: Change): Finding[] {
+function checkMachineChange(change: FieldChange): Finding[] {
   const { path, before, after } = change;
   if (path === "providerID" || path === "clusterID") {
     return before === undefined ? [] : [immutable(change, "Leave it out, and it is kept")];

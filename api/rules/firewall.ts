@@ -1,6 +1,6 @@
+import { formatRange, hasHostBits, parseRange, within } from "../../lib/ip-range.ts";
 import { type Finding, forEachItem, quote, refuse, under, warn } from "../finding.ts";
 import type { FirewallRule, FirewallsSpec } from "../v1beta2/index.ts";
-import { contains, parseCidr } from "./cidr.ts";
 import { checkRef } from "./shared.ts";
 
 /** Hetzner's limit for one rule. It also bounds the pairwise search for overlaps. */
@@ -45,10 +45,10 @@ function* checkRule(rule: FirewallRule): Generator<Finding> {
 }
 
 function* checkCidr(text: string): Generator<Finding> {
-  const cidr = parseCidr(text);
+  const cidr = parseRange(text);
   if (!cidr)
     yield refuse("", `${quote(text)} is not a CIDR`, "Write an address and a prefix length, such as 203.0.113.7/32");
-  else if (cidr.hasHostBits) yield refuse("", `${quote(text)} has host bits set`, `Write ${cidr.network}`);
+  else if (hasHostBits(text)) yield refuse("", `${quote(text)} has host bits set`, `Write ${formatRange(cidr)}`);
 }
 
 function* checkOverlaps(texts: readonly string[]): Generator<Finding> {
@@ -56,9 +56,9 @@ function* checkOverlaps(texts: readonly string[]): Generator<Finding> {
     yield warn("", `has more than the ${MAX_CIDRS} CIDRs that Hetzner allows in a rule`, "Split the rule");
     return;
   }
-  const cidrs = texts.map(parseCidr);
+  const cidrs = texts.map(parseRange);
   for (const [index, cidr] of cidrs.entries()) {
-    const covering = cidrs.findIndex((other, at) => contains(other, cidr) && (at < index || !contains(cidr, other)));
+    const covering = cidrs.findIndex((other, at) => within(cidr, other) && (at < index || !within(other, cidr)));
     if (covering >= 0)
       yield warn("", `${quote(texts[index])} overlaps ${quote(texts[covering])}`, "Remove one of them");
   }

@@ -1,9 +1,7 @@
+import { formatRange, hasHostBits, isPrivate, parseRange, PRIVATE_RANGES, within } from "../../lib/ip-range.ts";
 import { type Finding, quote, refuse, under, warn } from "../finding.ts";
 import type { NetworkSpec } from "../v1beta2/index.ts";
-import { contains, parseCidr } from "./cidr.ts";
 import { checkRef } from "./shared.ts";
-
-const PRIVATE_RANGES = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
 
 export function* checkNetwork(network: NetworkSpec | undefined): Generator<Finding> {
   if (!network) return;
@@ -23,24 +21,24 @@ export function* checkNetwork(network: NetworkSpec | undefined): Generator<Findi
   if (network.existing) return;
   yield* under("cidrBlock", checkRange(network.cidrBlock, 24));
 
-  const [range, subnet] = [parseCidr(network.cidrBlock), parseCidr(network.subnetCidrBlock)];
-  if (range && subnet && !contains(range, subnet)) {
+  const [range, subnet] = [parseRange(network.cidrBlock), parseRange(network.subnetCidrBlock)];
+  if (range && subnet && !within(subnet, range)) {
     const message = `${quote(network.subnetCidrBlock)} is not inside cidrBlock ${quote(network.cidrBlock)}`;
     yield refuse("subnetCidrBlock", message, "Set it to a part of cidrBlock: its default does not follow that field");
   }
 }
 
 function* checkRange(text: string, longestPrefix: number): Generator<Finding> {
-  const cidr = parseCidr(text);
-  if (cidr?.address.kind() !== "ipv4") {
+  const cidr = parseRange(text);
+  if (cidr?.family !== "ipv4") {
     yield refuse("", `${quote(text)} is not an IPv4 CIDR`, "Write an address and a prefix length, such as 10.0.0.0/16");
     return;
   }
-  if (cidr.hasHostBits) yield warn("", `${quote(text)} has host bits set`, `Write ${cidr.network}`);
+  if (hasHostBits(text)) yield warn("", `${quote(text)} has host bits set`, `Write ${formatRange(cidr)}`);
   if (cidr.bits > longestPrefix) {
     yield warn("", `${quote(text)} is smaller than Hetzner allows`, `Use /${longestPrefix} or a larger range`);
   }
-  if (!PRIVATE_RANGES.some((range) => contains(parseCidr(range), cidr))) {
+  if (!isPrivate(cidr)) {
     yield warn(
       "",
       `${quote(text)} is not a private range, which Hetzner demands`,

@@ -1,6 +1,6 @@
+import { parseDuration } from "../../lib/duration.ts";
 import { type Finding, quote, refuse, warn } from "../finding.ts";
 import type { JsonObject } from "../json.ts";
-import { parseDuration } from "../v1beta1/duration.ts";
 import type { HetznerRemediationSpec } from "../v1beta2/index.ts";
 
 export function* checkRemediation({ strategy }: HetznerRemediationSpec): Generator<Finding> {
@@ -19,14 +19,14 @@ export function* checkDurations(strategy: JsonObject): Generator<Finding> {
   for (const field of ["timeout", "cooldown"]) {
     const duration = strategy[field];
     if (typeof duration !== "string") continue;
-    const seconds = parseDuration(duration);
-    if (seconds === undefined) {
+    const durationMs = parseDuration(duration);
+    if (durationMs === undefined) {
       yield refuse(
         `strategy.${field}`,
         `${quote(duration)} is not a duration`,
         "Write it with a unit, such as 180s or 5m",
       );
-    } else if (seconds < 0) {
+    } else if (durationMs < 0) {
       // CAPH refuses only a negative cooldown.
       yield (field === "cooldown" ? refuse : warn)(
         `strategy.${field}`,

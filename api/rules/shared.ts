@@ -1,3 +1,4 @@
+import { isLabelKey, isLabelValue } from "../../lib/label-syntax.ts";
 import { type Finding, quote, refuse } from "../finding.ts";
 import type { ResourceRef } from "../v1beta2/index.ts";
 
@@ -22,18 +23,13 @@ export function* checkNoClusterID(clusterID: string | undefined): Generator<Find
   );
 }
 
-const LABEL_NAME = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
-const DNS_SUBDOMAIN = /^[a-z\d]([a-z\d-]*[a-z\d])?(\.[a-z\d]([a-z\d-]*[a-z\d])?)*$/;
 const LABEL_SYNTAX = "Use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends";
 
-/** Hetzner and Kubernetes agree on the syntax of a label. */
 export function* checkLabel(key: string, value: string): Generator<Finding> {
-  const slash = key.indexOf("/");
-  const prefixIsValid = slash < 0 || (slash <= 253 && DNS_SUBDOMAIN.test(key.slice(0, slash)));
-  if (!prefixIsValid || !LABEL_NAME.test(key.slice(slash + 1))) {
+  if (!isLabelKey(key)) {
     yield refuse("", `${quote(key)} is not a label key`, `${LABEL_SYNTAX}, after an optional DNS name and '/'`);
   }
-  if (value !== "" && !LABEL_NAME.test(value)) {
+  if (!isLabelValue(value)) {
     yield refuse("", `the value ${quote(value)} of ${quote(key)} is not a label value`, LABEL_SYNTAX);
   }
 }

@@ -1,7 +1,7 @@
 /** What the cluster autoscaler may count on from a server that does not exist yet. */
 import type { HetznerMachineTemplateStatus } from "../../api/v1beta2/index.ts";
 import type { ServerType } from "../../hetzner/wire.ts";
-import { candidatesFor, type TypeChoice } from "../machine/choice.ts";
+import { candidatesFor, type TypeChoice } from "../shared/server/index.ts";
 
 export type Capacity = Required<Pick<HetznerMachineTemplateStatus, "capacity" | "nodeInfo">>;
 

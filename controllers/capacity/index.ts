@@ -1,83 +1,52 @@
-import type { Kind } from "../../api/names.ts";
 import type { HetznerMachinePool, HetznerMachineTemplate } from "../../api/v1beta2/index.ts";
 import type { ServerType } from "../../hetzner/wire.ts";
-import { Controller, type Informer, ready, type ReconcileResult, stalled, waiting } from "../../runtime/index.ts";
-import { namedTypes } from "../machine/choice.ts";
-import { callerFor, connect } from "../shared/access.ts";
-import { isHeld } from "../adoption/hold.ts";
-import type { Context, Runnable } from "../shared/context.ts";
-import { SLOW_RETRY_MS } from "../shared/failures.ts";
-import { hetznerMachinePools, ours } from "../shared/kinds.ts";
-import { CLOUD_BACKOFF, isPaused, isWatched, reconcileObject } from "../shared/loop.ts";
-import { type Home, Pass } from "../shared/pass.ts";
-import type { Result } from "../shared/reasons.ts";
-import { clusterKeyOf, isDeleting } from "../shared/state.ts";
-import { wakeWithCluster } from "../shared/wake.ts";
+import { ready, stalled, waiting } from "../../runtime/index.ts";
+import { callerFor, connect } from "../shared/access/index.ts";
+import { type Result, SLOW_RETRY_MS } from "../shared/conditions/index.ts";
+import {
+  type Context,
+  defineController,
+  Reconciliation,
+  type Runnable,
+  watchClusterOf,
+  watchOwn,
+} from "../shared/framework/index.ts";
+import { clusterKeyOf, isDeleting, ours } from "../shared/objects/index.ts";
+import { namedTypes } from "../shared/server/index.ts";
 import { capacityOf, choicesOf } from "./capacity.ts";
 
-type Subject = HetznerMachineTemplate | HetznerMachinePool;
-type Reconcile = (key: string, signal: AbortSignal) => Promise<ReconcileResult>;
+type WithTemplate = HetznerMachineTemplate | HetznerMachinePool;
 
 /** Keeps `status.capacity` and `status.nodeInfo` of machine templates and pools. */
 export function capacityControllers(context: Context): Runnable[] {
-  const ofTemplates = (kind: Kind): Runnable => {
-    const resource = ours<HetznerMachineTemplate>(kind);
-    const reconciler = { resource, informer: context.caches.add(resource), apply: publishCapacity };
-    return controllerOf(context, kind.toLowerCase(), reconciler.informer, (key, signal) =>
-      reconcileObject(context, reconciler, key, signal),
-    );
-  };
-  const ofPools = (informer: Informer<HetznerMachinePool>): Runnable =>
-    controllerOf(context, "hetznermachinepool-capacity", informer, (key, signal) =>
-      reconcilePool(context, { resource: hetznerMachinePools, informer }, key, signal),
-    );
-  const { pools } = context.caches;
-  return [
-    ofTemplates("HetznerMachineTemplate"),
-    ofTemplates("HCloudMachineTemplate"),
-    ...(pools ? [ofPools(pools.hetznerMachinePools)] : []),
-  ];
-}
-
-function controllerOf<T extends Subject>(
-  context: Context,
-  name: string,
-  informer: Informer<T>,
-  reconcile: Reconcile,
-): Runnable {
-  const { options } = context;
-  const resync = { periodMs: options.syncPeriodMs, keys: () => informer.keys() };
-  const controller = new Controller({
-    ...context,
-    name,
-    backoff: CLOUD_BACKOFF,
-    concurrency: options.clusterConcurrency,
-    resync,
-    reconcile,
+  const { caches, options } = context;
+  const concurrency = options.clusterConcurrency;
+  const ofTemplates = (["HetznerMachineTemplate", "HCloudMachineTemplate"] as const).map((kind) => {
+    const informer = caches.add(ours<HetznerMachineTemplate>(kind));
+    const watches = [watchOwn(informer), ...watchClusterOf(context, informer)];
+    return defineController(context, { informer, concurrency, watches, apply: publishCapacity });
   });
-  wakeWithCluster(context, informer, (key) => controller.enqueue(key));
-  return controller;
+  const informer = caches.pools?.hetznerMachinePools;
+  if (!informer) return ofTemplates;
+  // This runs beside the pool's own controller, which then never has to wait for Hetzner.
+  const ofPools = defineController(context, {
+    name: "hetznermachinepool-capacity",
+    informer,
+    concurrency,
+    watches: [watchOwn(informer), ...watchClusterOf(context, informer)],
+    async run(pool, signal) {
+      if (isDeleting(pool)) return undefined;
+      const reconciliation = new Reconciliation(context, informer, pool, signal);
+      const outcome = await reconciliation.attempt(() => publishCapacity(reconciliation));
+      if (outcome.state !== "ready") reconciliation.requeueAfter(outcome.retryAfterMs);
+      return reconciliation.finish();
+    },
+  });
+  return [...ofTemplates, ofPools];
 }
 
-/** Apart from the pool's own reconciler, which never has to wait for Hetzner and alone writes the conditions. */
-async function reconcilePool(
-  context: Context,
-  home: Home<HetznerMachinePool>,
-  key: string,
-  signal: AbortSignal,
-): Promise<ReconcileResult> {
-  const pool = home.informer.get(key);
-  if (!pool || !isWatched(context, pool) || isPaused(context, pool) || isHeld(context, pool) || isDeleting(pool))
-    return {};
-  const pass = new Pass(context, home, pool, signal);
-  const outcome = await pass.attempt(() => publishCapacity(pass));
-  await pass.writeStatus();
-  if (pass.failure) throw pass.failure;
-  return { requeueAfterMs: outcome.state === "ready" ? undefined : outcome.retryAfterMs };
-}
-
-async function publishCapacity<T extends Subject>(pass: Pass<T>): Promise<Result> {
-  const { context, object, signal, status } = pass;
+async function publishCapacity<T extends WithTemplate>(reconciliation: Reconciliation<T>): Promise<Result> {
+  const { context, object, signal, status } = reconciliation;
   const hetznerCluster = context.caches.hetznerClusterOf(clusterKeyOf(object));
   if (!hetznerCluster)
     return waiting("WaitingForCluster", "No Cluster uses this, so there is no token to look up server types with.");

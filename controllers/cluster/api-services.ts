@@ -1,7 +1,7 @@
 import type { HealthCheckSpec, HetznerMachine, LoadBalancerSpec } from "../../api/v1beta2/index.ts";
 import type { WantedService } from "../../hetzner/load-balancer-changes.ts";
 import type { LoadBalancerService } from "../../hetzner/wire.ts";
-import { annotation } from "../shared/state.ts";
+import { annotation } from "../shared/objects/index.ts";
 
 /** CAPH's annotations, by which each control-plane machine says that it is prepared for a change. */
 const PROXY_PROTOCOL_READY = "capi.syself.com/proxy-protocol-for-controlplane-loadbalancer";

@@ -1,10 +1,10 @@
 import type { HetznerMachine } from "../../api/v1beta2/index.ts";
 import { privateIP } from "../../hetzner/addresses.ts";
-import { type WantedTarget } from "../../hetzner/load-balancer-changes.ts";
+import type { WantedTarget } from "../../hetzner/load-balancer-changes.ts";
 import type { LoadBalancer, LoadBalancerTarget } from "../../hetzner/wire.ts";
-import { labelsOf } from "../shared/access.ts";
-import { isDeleting } from "../shared/state.ts";
-import { changeLoadBalancer, type ClusterScope } from "./scope.ts";
+import { labelsOf } from "../shared/access/index.ts";
+import { isDeleting } from "../shared/objects/index.ts";
+import { changeLoadBalancer, type ClusterScope } from "../shared/resources/index.ts";
 
 const HEALTH_RECHECK_MS = 10_000;
 
@@ -17,10 +17,10 @@ export async function reconcileTargets(
   loadBalancerID: number,
   api: { listenPort: number; networkID: number | undefined; controlPlanes: readonly HetznerMachine[] },
 ): Promise<string[]> {
-  const { project, caller, pass } = scope;
-  const { caches } = pass.context;
+  const { project, caller, reconciliation } = scope;
+  const { caches } = reconciliation.context;
   let balancer = project.loadBalancers.get(loadBalancerID);
-  if (!balancer || isDeleting(caches.clusterOf(pass.object))) return [];
+  if (!balancer || isDeleting(caches.clusterOf(reconciliation.object))) return [];
   const privately = privateIP(balancer, api.networkID) !== undefined;
   const targets: WantedTarget[] = [];
   const leaving = new Set<number>();
@@ -40,7 +40,7 @@ export async function reconcileTargets(
   if (leaving.size > 0) balancer = await project.loadBalancers.read(loadBalancerID, caller);
   if (!balancer) return [];
   const removable = removableTargets(balancer, leaving, api.listenPort);
-  if (removable.size < leaving.size) pass.requeueAfter(HEALTH_RECHECK_MS);
+  if (removable.size < leaving.size) reconciliation.requeueAfter(HEALTH_RECHECK_MS);
   const keepTarget = (target: LoadBalancerTarget): boolean => !removable.has(target.server?.id ?? 0);
   await changeLoadBalancer(scope, balancer, { targets, keepTarget });
   return unreachable.toSorted();

@@ -1,16 +1,21 @@
 import type { LoadBalancerSpec } from "../../api/v1beta2/index.ts";
 import { loadBalancerChanges, type WantedLoadBalancer } from "../../hetzner/load-balancer-changes.ts";
-import { LABEL } from "../../hetzner/ownership.ts";
-import type { Labels, LoadBalancer, Resource } from "../../hetzner/wire.ts";
+import { sendCounted } from "../../hetzner/once.ts";
+import { claimOn, LABEL, withoutLabels } from "../../hetzner/ownership.ts";
+import type { Labels, LoadBalancer } from "../../hetzner/wire.ts";
 import { ready, stalled } from "../../runtime/index.ts";
-import { describeReference } from "../shared/failures.ts";
-import { clusterLabelKey } from "../adoption/caph.ts";
-import type { Result } from "../shared/reasons.ts";
-import { cachedLoadBalancer } from "./lookup.ts";
-import { additionsOf, announced, changeLoadBalancer, type ClusterScope, recordAdditions } from "./scope.ts";
-import { describe, whenUnused } from "./teardown.ts";
+import { describeReference, type Result } from "../shared/conditions/index.ts";
+import {
+  additionsOf,
+  cachedLoadBalancer,
+  changeLoadBalancer,
+  clusterIntent,
+  type ClusterScope,
+  describe,
+  recordAdditions,
+  whenUnused,
+} from "../shared/resources/index.ts";
 
-const MARKS = new Set<string>([LABEL.clusterID, LABEL.usedBy, LABEL.borrowedBy]);
 const DEFAULTS = { type: "lb11", algorithm: "round_robin" };
 
 /** Marks the user's load balancer as used by this cluster, so that no second cluster takes it. */
@@ -24,11 +29,12 @@ export async function borrow(scope: ClusterScope, spec: LoadBalancerSpec): Promi
       `The project has no load balancer ${describeReference(ref)}. Create it, or correct spec.controlPlaneLoadBalancer.`,
       scope.missingRetryMs,
     );
-  const inUse = (labels: LoadBalancer["labels"]): boolean =>
-    Object.keys(labels).some((key) => MARKS.has(key) || key.startsWith("caph-cluster-"));
-  if (!inUse(balancer.labels)) {
-    const relabel = (labels: Labels): Labels => (inUse(labels) ? labels : { ...labels, [LABEL.usedBy]: identity.id });
-    await announced(scope, () => project.loadBalancers.update(balancer.id, { relabel }, caller));
+  if (!claimOn(balancer)) {
+    const relabel = (labels: Labels): Labels =>
+      claimOn({ labels }) ? labels : { ...labels, [LABEL.usedBy]: identity.id };
+    await sendCounted(clusterIntent(scope, balancer.name), () =>
+      project.loadBalancers.update(balancer.id, { relabel }, caller),
+    );
   }
   if (cachedLoadBalancer(scope)) return ready();
   return stalled(
@@ -45,7 +51,7 @@ export async function wantedOfBorrowed(
   balancer: LoadBalancer,
   wanted: WantedLoadBalancer,
 ): Promise<WantedLoadBalancer> {
-  const recorded = additionsOf(scope.pass.object).loadBalancer;
+  const recorded = additionsOf(scope.reconciliation.object).loadBalancer;
   const earlier = recorded?.id === balancer.id ? recorded : undefined;
   const has = (port: number): boolean => balancer.services.some((service) => service.listen_port === port);
   const adding = (wanted.services ?? []).map((service) => service.listen_port).filter((port) => !has(port));
@@ -74,7 +80,7 @@ export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalanc
   const { project, caller } = scope;
   const balancer = await project.loadBalancers.read(id, caller);
   if (!balancer) return ready();
-  const added = additionsOf(scope.pass.object).loadBalancer;
+  const added = additionsOf(scope.reconciliation.object).loadBalancer;
   if (added?.id === id) {
     const attachedByUs =
       balancer.public_net.enabled && balancer.private_net.some(({ network }) => network === added.network);
@@ -93,12 +99,8 @@ export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalanc
       network: detach ? null : undefined,
     });
   }
-  const caphMark = clusterLabelKey(scope.hetznerCluster);
-  const relabel = ({
-    [LABEL.usedBy]: _mark,
-    [caphMark]: _caphMark,
-    ...labels
-  }: Resource["labels"]): Resource["labels"] => labels;
+  const marks = [LABEL.usedBy, ...Object.keys(scope.context.hooks.extraLabels(scope.hetznerCluster))];
+  const relabel = (labels: Labels): Labels => withoutLabels(labels, marks);
   await project.loadBalancers.update(id, { relabel }, caller);
   return ready();
 }

@@ -5,16 +5,20 @@ import { completeService, type WantedLoadBalancer, type WantedService } from "..
 import { carries, resourceName } from "../../hetzner/ownership.ts";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
-import { sparingTunedSettings } from "../adoption/inherited.ts";
-import { isAdopted } from "../adoption/stage.ts";
-import { BY } from "../shared/caches.ts";
-import type { Result, Setback } from "../shared/reasons.ts";
-import { annotation, clusterKeyOf, STATE } from "../shared/state.ts";
+import type { NotReady, Result } from "../shared/conditions/index.ts";
+import { BY } from "../shared/framework/index.ts";
+import { annotation, clusterKeyOf, STATE } from "../shared/objects/index.ts";
+import {
+  type Attachment,
+  cachedLoadBalancer,
+  changeLoadBalancer,
+  type ClusterScope,
+  createForCluster,
+  labelsFor,
+} from "../shared/resources/index.ts";
 import { apiServices } from "./api-services.ts";
 import { reconcileTargets } from "./api-targets.ts";
 import { borrow, wantedOfBorrowed } from "./borrowed-load-balancer.ts";
-import { type Attachment, cachedLoadBalancer, labelsFor } from "./lookup.ts";
-import { announced, changeLoadBalancer, type ClusterScope, extraLabels } from "./scope.ts";
 
 const DEFAULT_API_PORT = 6443;
 const SET_UP_DEADLINE_MS = 5 * 60_000;
@@ -25,13 +29,13 @@ export async function reconcileLoadBalancer(
   spec: LoadBalancerSpec,
   attachment: Attachment | undefined,
 ): Promise<Result> {
-  const { project, caller, pass } = scope;
-  const { caches } = pass.context;
+  const { project, caller, reconciliation } = scope;
+  const { caches } = reconciliation.context;
   const listenPort =
     scope.spec.controlPlaneEndpoint?.port ||
-    caches.clusterOf(pass.object)?.spec?.clusterNetwork?.apiServerPort ||
+    caches.clusterOf(reconciliation.object)?.spec?.clusterNetwork?.apiServerPort ||
     DEFAULT_API_PORT;
-  const controlPlanes = caches.infraMachinesBy(BY.controlPlaneOf, clusterKeyOf(pass.object) ?? "");
+  const controlPlanes = caches.infraMachinesBy(BY.controlPlaneOf, clusterKeyOf(reconciliation.object) ?? "");
   await project.loadBalancers.load(caller);
   const known = cachedLoadBalancer(scope) ?? (await rereadRecorded(scope));
   const present = known?.services.find((service) => service.listen_port === listenPort);
@@ -53,30 +57,34 @@ export async function reconcileLoadBalancer(
   const unreachable = early ?? (await reconcileTargets(scope, balancer.id, api));
 
   const result = project.loadBalancers.get(balancer.id) ?? balancer;
-  pass.status.controlPlaneLoadBalancer = statusOf(result, api.networkID, listenPort);
+  reconciliation.status.controlPlaneLoadBalancer = statusOf(result, api.networkID, listenPort);
   reportUpToDate(scope, unreachable, awaited);
-  return publishEndpoint(scope, spec, pass.status.controlPlaneLoadBalancer, listenPort);
+  return publishEndpoint(scope, spec, reconciliation.status.controlPlaneLoadBalancer, listenPort);
 }
 
-function reportUpToDate({ pass }: ClusterScope, unreachable: readonly string[], awaited: string | undefined): void {
+function reportUpToDate(
+  { reconciliation }: ClusterScope,
+  unreachable: readonly string[],
+  awaited: string | undefined,
+): void {
   if (unreachable.length > 0) {
     const message = `The load balancer cannot reach ${unreachable.join(", ")}. Attach it to the cluster's network, or give control planes a public IPv4 address.`;
-    pass.setCondition("LoadBalancerUpToDate", "False", "TargetUnreachable", message);
+    reconciliation.conditions.set("LoadBalancerUpToDate", "False", "TargetUnreachable", message);
   } else if (awaited) {
     const message = `The change to the API service waits until every control-plane machine has the annotation ${awaited}: "true".`;
-    pass.setCondition("LoadBalancerUpToDate", "False", "WaitingForControlPlanes", message);
-  } else pass.removeCondition("LoadBalancerUpToDate");
+    reconciliation.conditions.set("LoadBalancerUpToDate", "False", "WaitingForControlPlanes", message);
+  } else reconciliation.conditions.remove("LoadBalancerUpToDate");
 }
 
 /** A list can lag, so the load balancer that holds the endpoint counts as gone only after a direct read. */
 async function rereadRecorded(scope: ClusterScope): Promise<LoadBalancer | undefined> {
-  const id = Number(annotation(scope.pass.object, STATE.loadBalancer));
+  const id = Number(annotation(scope.reconciliation.object, STATE.loadBalancer));
   if (Number.isSafeInteger(id)) await scope.project.loadBalancers.read(id, scope.caller);
   return cachedLoadBalancer(scope);
 }
 
-function endpointLost({ pass, spec }: ClusterScope): Setback | undefined {
-  const id = annotation(pass.object, STATE.loadBalancer);
+function endpointLost({ reconciliation, spec }: ClusterScope): NotReady | undefined {
+  const id = annotation(reconciliation.object, STATE.loadBalancer);
   const host = spec.controlPlaneEndpoint?.host ?? "";
   if (!id || !isIP(host)) return undefined;
   return stalled(
@@ -91,15 +99,15 @@ async function create(
   attachment: Attachment | undefined,
   services: WantedService[],
 ): Promise<Result> {
-  const { project, caller, pass } = scope;
+  const { project, reconciliation } = scope;
   const lost = endpointLost(scope);
-  const replaces = pass.status.controlPlaneLoadBalancer?.id;
-  pass.status.controlPlaneLoadBalancer = undefined;
+  const replaces = reconciliation.status.controlPlaneLoadBalancer?.id;
+  reconciliation.status.controlPlaneLoadBalancer = undefined;
   if (lost) return lost;
   const network = attachment?.range ? undefined : attachment?.network.id;
   const request = {
     name: resourceName(scope.identity, "api"),
-    labels: { ...extraLabels(scope), ...labelsFor(scope, "api-load-balancer") },
+    labels: labelsFor(scope, "api-load-balancer"),
     load_balancer_type: spec.type,
     location: spec.region,
     algorithm: { type: spec.algorithm },
@@ -107,10 +115,10 @@ async function create(
     network,
     public_interface: spec.addressType !== "Private" || network === undefined,
   };
-  const { id } = await announced(scope, () => project.loadBalancers.create(request, caller));
+  const { id } = await createForCluster(scope, project.loadBalancers, request);
   if (replaces)
-    pass.context.events.warning(
-      pass.object,
+    reconciliation.context.events.warning(
+      reconciliation.object,
       "LoadBalancerReplaced",
       `Load balancer ${replaces} had gone, and ${id} replaces it. Point ${scope.spec.controlPlaneEndpoint?.host} at its address.`,
     );
@@ -119,11 +127,11 @@ async function create(
 
 /** A new load balancer has no address until its creation has finished. Undefined until then. */
 async function whenSetUp(
-  { project, caller, pass }: ClusterScope,
+  { project, caller, reconciliation }: ClusterScope,
   cached: LoadBalancer,
   attachment: Attachment | undefined,
 ): Promise<LoadBalancer | undefined> {
-  const ageMs = pass.context.clock.now() - Date.parse(cached.created);
+  const ageMs = reconciliation.context.clock.now() - Date.parse(cached.created);
   const attaching = attachment && !attachment.range && ageMs < 30_000;
   const setUp = ({ public_net: net, private_net: attachments }: LoadBalancer): boolean =>
     (!net.enabled || net.ipv4.ip !== null) && (attachments.length > 0 || !attaching);
@@ -135,10 +143,11 @@ async function whenSetUp(
 }
 
 /** One of ours that never got an address has served nobody, and is made again. */
-async function awaitSetUp(scope: ClusterScope, balancer: LoadBalancer): Promise<Setback> {
-  const { project, caller, pass } = scope;
-  const ageMs = pass.context.clock.now() - Date.parse(balancer.created);
-  const unused = balancer.targets.length === 0 && annotation(pass.object, STATE.loadBalancer) !== String(balancer.id);
+async function awaitSetUp(scope: ClusterScope, balancer: LoadBalancer): Promise<NotReady> {
+  const { project, caller, reconciliation } = scope;
+  const ageMs = reconciliation.context.clock.now() - Date.parse(balancer.created);
+  const unused =
+    balancer.targets.length === 0 && annotation(reconciliation.object, STATE.loadBalancer) !== String(balancer.id);
   if (ageMs > SET_UP_DEADLINE_MS && unused && carries(balancer, labelsFor(scope, "api-load-balancer")))
     await project.loadBalancers.delete(balancer.id, caller);
   const retryMs = Math.min(60_000, Math.max(2000, ageMs / 3));
@@ -150,27 +159,26 @@ async function configure(
   spec: LoadBalancerSpec,
   balancer: LoadBalancer,
   attachment: Attachment | undefined,
-  specified: WantedService[],
+  services: WantedService[],
 ): Promise<void> {
   const { project, caller } = scope;
-  // CAPH never touches the public interface either.
-  const adopted = isAdopted(scope.hetznerCluster);
-  const services = adopted ? sparingTunedSettings(balancer, specified) : specified;
-  const publicInterface = adopted ? undefined : spec.addressType !== "Private";
   // An attachment that someone else made stays.
   const network = attachment && balancer.private_net.length === 0 ? joining(scope, spec, attachment) : undefined;
   const own = carries(balancer, labelsFor(scope, "api-load-balancer"));
-  const wanted: WantedLoadBalancer = own
-    ? { services, network, type: spec.type, algorithm: spec.algorithm, publicInterface }
-    : await wantedOfBorrowed(scope, spec, balancer, { services, network });
-  await changeLoadBalancer(scope, balancer, wanted);
+  const settings = own && {
+    type: spec.type,
+    algorithm: spec.algorithm,
+    publicInterface: spec.addressType !== "Private",
+  };
+  const wanted = scope.context.hooks.narrow(scope.hetznerCluster, balancer, { services, network, ...settings });
+  await changeLoadBalancer(scope, balancer, own ? wanted : await wantedOfBorrowed(scope, spec, balancer, wanted));
   if (own && spec.name && spec.name !== balancer.name)
     await project.loadBalancers.update(balancer.id, { name: spec.name }, caller);
 }
 
 /** A private endpoint is an address in the network, so a load balancer that joins again asks for the same one. */
 function joining(scope: ClusterScope, spec: LoadBalancerSpec, attachment: Attachment): WantedLoadBalancer["network"] {
-  const published = spec.addressType === "Private" && annotation(scope.pass.object, STATE.loadBalancer);
+  const published = spec.addressType === "Private" && annotation(scope.reconciliation.object, STATE.loadBalancer);
   const ip = published ? scope.spec.controlPlaneEndpoint?.host : undefined;
   return { id: attachment.network.id, ...(ip && isIP(ip) ? { ip } : { ipRange: attachment.range }) };
 }
@@ -207,11 +215,11 @@ async function publishEndpoint(
     );
   const isItsAddress = Object.values(addresses).includes(host);
   const lost =
-    annotation(scope.pass.object, STATE.loadBalancer) === String(status.id) || isItsAddress
+    annotation(scope.reconciliation.object, STATE.loadBalancer) === String(status.id) || isItsAddress
       ? undefined
       : endpointLost(scope);
   if (lost) return lost;
-  await scope.pass.store({
+  await scope.reconciliation.store({
     spec: { controlPlaneEndpoint: { host, port } },
     annotations: isItsAddress ? { [STATE.loadBalancer]: String(status.id) } : {},
   });

@@ -1,22 +1,19 @@
 import { carries } from "../../hetzner/ownership.ts";
-import type { PlacementGroup } from "../../hetzner/wire.ts";
 import { ready } from "../../runtime/index.ts";
-import type { Result } from "../shared/reasons.ts";
-import { labelsFor, spreadGroup } from "./lookup.ts";
-import { announced, type ClusterScope } from "./scope.ts";
+import type { Result } from "../shared/conditions/index.ts";
+import { clusterIntent, type ClusterScope, labelsFor, spreadGroup } from "../shared/resources/index.ts";
 
 export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Result> {
-  const { project, caller, pass } = scope;
+  const { project, caller, reconciliation } = scope;
   const declared = (scope.spec.hcloudPlacementGroups ?? []).map(({ name }) => ({
     name,
     spread: spreadGroup(scope, name),
   }));
-  if (declared.length === 0 && !pass.status.hcloudPlacementGroups) return ready();
+  if (declared.length === 0 && !reconciliation.status.hcloudPlacementGroups) return ready();
   await project.placementGroups.load(caller);
   const listed = [];
   for (const { name, spread } of declared) {
-    const tidy = (): Promise<PlacementGroup[]> => project.spread.tidy(spread, caller);
-    const groups = await (project.placementGroups.owned(spread.labels).length === 0 ? announced(scope, tidy) : tidy());
+    const groups = await project.spread.tidy(spread, caller, clusterIntent(scope, spread.nameOf(1)));
     for (const { id, type, servers } of groups) {
       listed.push({
         id,
@@ -38,7 +35,7 @@ export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Res
     .some(
       ({ id }) => project.servers.inPlacementGroup(id).length === 0 && project.placementGroups.get(id)?.servers.length,
     );
-  if (lingering) pass.requeueAfter(60_000);
-  pass.status.hcloudPlacementGroups = listed.length > 0 ? listed : undefined;
+  if (lingering) reconciliation.requeueAfter(60_000);
+  reconciliation.status.hcloudPlacementGroups = listed.length > 0 ? listed : undefined;
   return ready();
 }

@@ -1,4 +1,4 @@
-import type { Context, Runnable } from "../shared/context.ts";
+import type { Context, Runnable } from "../shared/framework/index.ts";
 import { identityController } from "./identity.ts";
 import { secretKeeper } from "./secret-keeper.ts";
 

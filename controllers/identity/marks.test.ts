@@ -7,7 +7,7 @@ const caph = ["infrastructure.cluster.x-k8s.io/caph-secret", "hetznercluster.inf
 const unused = { identities: [], needed: false, movesWithNamespace: false, handedBack: false };
 const used = { ...unused, needed: true, movesWithNamespace: true };
 const owner = (kind, uid, apiVersion = API_VERSION) => ({ apiVersion, kind, name: "one", uid });
-const marks = (metadata, use) => missingMarks({ metadata: { name: "hcloud", ...metadata } }, use);
+const marks = (metadata, use) => missingMarks({ metadata: { name: "hcloud", ...metadata } }, use, caph);
 
 test("a Secret in use gets the finalizer and the move label once, and loses both afterwards", () => {
   const kept = { finalizers: ["other/tool", FINALIZER], labels: { [move]: "caphz" } };

@@ -1,9 +1,9 @@
 // What caphz writes on a Secret that holds a token, as a pure function of who uses it.
 import { isDeepStrictEqual } from "node:util";
 import { API_VERSION, FINALIZER, GROUP } from "../../api/names.ts";
-import type { KubeObject, ObjectMeta, OwnerReference } from "../../runtime/index.ts";
-import { hetznerClusters, identities } from "../shared/kinds.ts";
-import { isDeleting } from "../shared/state.ts";
+import type { ObjectMeta, OwnerReference } from "../../lib/object-meta.ts";
+import type { KubeObject } from "../../runtime/index.ts";
+import { hetznerClusters, identities, isDeleting } from "../shared/objects/index.ts";
 
 export interface SecretUse {
   /** The identities that name the Secret. */
@@ -26,7 +26,6 @@ export interface Marks {
 /** clusterctl looks only for the key. The value tells our label from the user's, which stays. */
 const MOVE_LABEL = "clusterctl.cluster.x-k8s.io/move";
 const OURS = "caphz";
-const CAPH_FINALIZERS = [`${GROUP}/caph-secret`, `hetznercluster.${GROUP}/secret`];
 
 function isOfKind(owner: OwnerReference, kind: string): boolean {
   return owner.kind === kind && owner.apiVersion.startsWith(`${GROUP}/`);
@@ -37,18 +36,22 @@ export function isOwnedByIdentity({ metadata }: KubeObject): boolean {
 }
 
 /** Whether anything of ours or of CAPH's is on the Secret, and may have to come off. */
-export function isMarked(secret: KubeObject): boolean {
+export function isMarked(secret: KubeObject, inherited: readonly string[]): boolean {
   const { finalizers = [], labels } = secret.metadata;
-  const held = finalizers.some((name) => name === FINALIZER || CAPH_FINALIZERS.includes(name));
+  const held = finalizers.some((name) => name === FINALIZER || inherited.includes(name));
   return held || labels?.[MOVE_LABEL] === OURS || isOwnedByIdentity(secret);
 }
 
-function finalizersFor({ finalizers = [], deletionTimestamp }: ObjectMeta, use: SecretUse): string[] {
+function finalizersFor(
+  { finalizers = [], deletionTimestamp }: ObjectMeta,
+  use: SecretUse,
+  inherited: readonly string[],
+): string[] {
   const held = finalizers.includes(FINALIZER);
   // A Secret that is being deleted takes no new finalizer, so CAPH's has to hold it to the end.
   if (use.needed && !held && deletionTimestamp) return finalizers;
   const kept = finalizers.filter((name) =>
-    name === FINALIZER ? use.needed : use.handedBack || !CAPH_FINALIZERS.includes(name),
+    name === FINALIZER ? use.needed : use.handedBack || !inherited.includes(name),
   );
   return use.needed && !held ? [...kept, FINALIZER] : kept;
 }
@@ -69,10 +72,14 @@ function ownersFor({ ownerReferences = [] }: ObjectMeta, use: SecretUse): OwnerR
   return [...kept, ...wanted.filter(({ uid }) => !kept.some((owner) => owner.uid === uid))];
 }
 
-/** Undefined when the Secret is as it should be. */
-export function missingMarks({ metadata }: KubeObject, use: SecretUse): Marks | undefined {
+/** Undefined when the Secret is as it should be. `inherited` are the finalizers that stand in for ours. */
+export function missingMarks(
+  { metadata }: KubeObject,
+  use: SecretUse,
+  inherited: readonly string[],
+): Marks | undefined {
   const marks: Marks = {};
-  const [finalizers, owners] = [finalizersFor(metadata, use), ownersFor(metadata, use)];
+  const [finalizers, owners] = [finalizersFor(metadata, use, inherited), ownersFor(metadata, use)];
   if (!isDeepStrictEqual(finalizers, metadata.finalizers ?? [])) marks.finalizers = finalizers;
   if (!isDeepStrictEqual(owners, metadata.ownerReferences ?? [])) marks.ownerReferences = owners;
   const label = metadata.labels?.[MOVE_LABEL];

@@ -1,10 +1,8 @@
 import { RELEASE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster, HetznerClusterIdentity } from "../../api/v1beta2/index.ts";
 import { keyOf, type ObjectRef } from "../../runtime/index.ts";
-import type { Context } from "../shared/context.ts";
-import { allowsNamespace } from "../shared/credentials.ts";
-import { hetznerClusters, identities } from "../shared/kinds.ts";
-import { hasAnnotation } from "../shared/state.ts";
+import { allowsNamespace, type Context } from "../shared/framework/index.ts";
+import { hasAnnotation, hetznerClusters, identities } from "../shared/objects/index.ts";
 import type { SecretUse } from "./marks.ts";
 
 /** A namespace that the identity does not allow cannot hold up its deletion, or its Secret's. */

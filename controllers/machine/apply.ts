@@ -1,164 +1,165 @@
 import { ignoredMachineFields } from "../../api/ignored-fields.ts";
-import { BLOCK_MOVE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerMachine } from "../../api/v1beta2/index.ts";
 import { providerIDOf, serverIDIn } from "../../hetzner/addresses.ts";
 import { carries } from "../../hetzner/ownership.ts";
 import type { Server } from "../../hetzner/wire.ts";
-import { keyOf, ready, stalled, waiting } from "../../runtime/index.ts";
-import { applyFirewall } from "../cluster/firewalls.ts";
-import { findAttachment, resolveFirewalls } from "../cluster/lookup.ts";
-import { REMEDIATE_ANNOTATION } from "../remediation/decide.ts";
-import { reportIgnoredFields } from "../shared/ignored-fields.ts";
-import { machines } from "../shared/kinds.ts";
-import type { Pass } from "../shared/pass.ts";
-import type { Result } from "../shared/reasons.ts";
-import { annotation, hasAnnotation, isControlPlane, isDeleting, STATE } from "../shared/state.ts";
-import { createServer } from "./create.ts";
-import { originOf } from "./origin.ts";
-import { firewallsOf } from "./plan.ts";
-import { type MachineScope, type Memory, openMachine } from "./scope.ts";
-import { lacksNetwork, noteFailedStart, startServer } from "./start.ts";
+import { ready, stalled, waiting } from "../../runtime/index.ts";
+import type { Result } from "../shared/conditions/index.ts";
+import {
+  endingIntent,
+  inPhases,
+  patchCached,
+  type Phase,
+  Reconciliation,
+  reportIgnoredFields,
+} from "../shared/framework/index.ts";
+import {
+  hasAnnotation,
+  isControlPlane,
+  isDeleting,
+  mayHaveServer,
+  REMEDIATE_ANNOTATION,
+  STATE,
+} from "../shared/objects/index.ts";
+import {
+  awaitNextTry,
+  bootServer,
+  createServer,
+  isBooting,
+  repairServer,
+  serverByID,
+  starting,
+} from "../shared/server/index.ts";
+import { originOf, readUserData } from "./origin.ts";
+import { type MachineScope, openMachine } from "./scope.ts";
 import { deprecationsOf, statusOf } from "./status.ts";
 
-export async function applyMachine(pass: Pass<HetznerMachine>, memory: Memory): Promise<Result> {
-  const { context, object } = pass;
-  reportIgnoredFields(pass, ignoredMachineFields(object.spec));
-  if (!object.spec.providerID && !annotation(object, STATE.creating)) {
+export const applyMachine = inPhases<HetznerMachine, MachineScope>({ condition: "PrerequisitesMet", run: open }, [
+  { condition: "ServerExists", run: findOrCreateServer },
+  { condition: "ServerRunning", run: withServer(awaitBoot) },
+  { run: withServer(recordServer) },
+  { condition: "ServerUpToDate", run: withServer(repairServer) },
+  { run: withServer(warnOfRetirement) },
+  { condition: "ServerRunning", run: withServer(checkPower) },
+]);
+
+async function open(reconciliation: Reconciliation<HetznerMachine>): Promise<Result<MachineScope>> {
+  const { context, object } = reconciliation;
+  reportIgnoredFields(reconciliation, ignoredMachineFields(object.spec));
+  if (!mayHaveServer(object)) {
     const origin = originOf(context.caches, object);
     if (origin.state !== "ready") return origin;
   }
-  const opened = await pass.attempt(() => openMachine(pass, memory, isControlPlane(object) ? "urgent" : "create"));
-  // A token that cannot see says nothing about the server.
-  if (opened.state !== "ready") return { ...opened, passing: true };
-  const scope = opened.status;
-  const found = object.spec.providerID ? await findRecorded(scope) : await provision(scope);
-  if (found.state !== "ready") {
-    if (found.reason === "ServerGone") await askForReplacement(scope);
-    return found;
-  }
-  const server = found.status;
-  // CAPH writes the provider ID before the server has booted.
-  if (
-    !pass.status.initialization?.provisioned &&
-    ["initializing", "starting"].includes(server.status) &&
-    pass.status.bootState
-  )
-    return waiting("ServerStarting", `Server ${server.id} is starting.`);
-  const blocked = annotation(pass.object, STATE.creating) !== undefined;
-  await pass.store({
-    finalizer: true,
-    spec: { providerID: providerIDOf(server) },
-    annotations: blocked ? { [STATE.creating]: "", [BLOCK_MOVE_ANNOTATION]: null } : {},
-  });
-  if (!object.spec.providerID) {
-    const { name, id, server_type: type, location } = server;
-    context.events.normal(object, "ServerRunning", `Server ${name} (${id}) runs as ${type.name} in ${location.name}.`);
-  }
-  Object.assign(pass.status, statusOf(server, pass.status, true), { initialization: { provisioned: true } });
-  const repaired = await pass.attempt(() => repair(scope, server));
-  if (repaired.state === "ready") pass.removeCondition("ServerUpToDate");
-  else pass.report("ServerUpToDate", repaired);
-  await pass.attempt(() => warnOfRetirement(scope, server));
-  const stopped = server.status === "off" || server.status === "stopping";
-  return stopped
-    ? stalled("ServerStopped", `Server ${server.id} is off. Power it on, or let a MachineHealthCheck deal with it.`)
-    : ready();
+  const opened = await reconciliation.attempt(() =>
+    openMachine(reconciliation, isControlPlane(object) ? "urgent" : "create"),
+  );
+  // If the credentials fail, the server's state is unknown, so Ready keeps its last value.
+  return opened.state === "ready" ? opened : { ...opened, transient: true };
 }
 
-/** Ready with the server once it runs. Until then the machine has no provider ID, and a failed start can be made again. */
-async function provision(scope: MachineScope): Promise<Result<Server>> {
-  const { pass, project, memory } = scope;
-  let [server] = project.servers.owned(scope.labels);
-  if (!server) {
-    Object.assign(pass.status, { serverID: undefined, instanceState: undefined, addresses: undefined });
-    if (memory.start) return noteFailedStart(scope, `Server ${memory.start.serverID} vanished before it booted.`);
-    const pauseMs = (memory.retry?.atMs ?? 0) - pass.context.clock.now();
-    if (memory.retry && pauseMs > 0) return waiting("ServerFailedToStart", memory.retry.why, pauseMs);
-    const origin = originOf(pass.context.caches, pass.object);
-    const created = origin.state === "ready" ? await createServer(scope, origin.status) : origin;
-    if (created.state !== "ready") return created;
-    server = created.status;
-  }
-  Object.assign(pass.status, statusOf(server, pass.status, false));
-  const attachment = await findAttachment(scope);
-  if (attachment.state !== "ready") return attachment;
-  const started = await startServer(scope, server, attachment.status);
-  if (started.state !== "ready") return started;
-  const guarded = await applyMissingFirewalls(scope, server);
-  if (guarded.state !== "ready") return guarded;
-  memory.start = memory.retry = undefined;
-  return ready(server);
+/** Gives a phase the machine's server. Should that change meanwhile, the inventory wakes the machine again. */
+function withServer(
+  run: (scope: MachineScope, server: Server) => Result | Promise<Result>,
+): Phase<MachineScope>["run"] {
+  return (scope) => {
+    const id = serverIDIn(scope.reconciliation.object.spec.providerID);
+    const server = scope.project.servers.owned(scope.labels).find((each) => id === undefined || each.id === id);
+    return server
+      ? run(scope, server)
+      : { ...waiting("ServerStarting", "The server has just changed.", 1), transient: true };
+  };
 }
 
-/** Hetzner applies each firewall in an action that can fail alone, and the spec can change during a boot. */
-async function applyMissingFirewalls(scope: MachineScope, server: Server): Promise<Result> {
-  const firewalls = await firewallsOf(scope);
-  if (firewalls.state !== "ready") return firewalls;
-  for (const firewall of firewalls.status) await applyFirewall(scope, firewall, [server]);
+/** Until its server runs, a machine has no provider ID, and a server that fails to start can be made again. */
+async function findOrCreateServer(scope: MachineScope): Promise<Result> {
+  const { context, reconciliation, project, labels } = scope;
+  const { object, status } = reconciliation;
+  if (object.spec.providerID) return findRecorded(scope, object.spec.providerID);
+  const lastSeenID = status.serverID;
+  if (lastSeenID !== undefined) await serverByID(scope, lastSeenID);
+  if (project.servers.owned(labels).length > 0) return ready();
+  const turn = await awaitNextTry(scope, lastSeenID);
+  Object.assign(status, { serverID: undefined, instanceState: undefined, addresses: undefined });
+  const origin = turn.state === "ready" ? originOf(context.caches, object) : turn;
+  if (origin.state !== "ready") return origin;
+  const { placement, bootstrapSecret } = origin.status;
+  const created = await createServer(scope, { placement, readUserData: () => readUserData(scope, bootstrapSecret) });
+  if (created.state !== "ready") return created;
+  Object.assign(status, created.status);
   return ready();
 }
 
-/** The annotation makes a MachineHealthCheck act at once, without waiting for the Node to time out. */
-async function askForReplacement({ pass: { context, object, signal } }: MachineScope): Promise<void> {
-  const machine = context.caches.machineOf(object);
-  if (!machine || isDeleting(machine) || hasAnnotation(machine, REMEDIATE_ANNOTATION)) return;
-  const patch = { metadata: { uid: machine.metadata.uid, annotations: { [REMEDIATE_ANNOTATION]: "" } } };
-  const write = context.kube.mergePatch(machines, machine.metadata, patch, { signal });
-  await context.caches.machines.track(keyOf(machine), write);
-}
-
-/** The server of the provider ID. It counts as gone only on a 404, with a token that is known to be the right one. */
-export async function findRecorded({ pass, project, caller, labels, memory }: MachineScope): Promise<Result<Server>> {
-  const { providerID } = pass.object.spec;
+/** A machine with a provider ID never gets another server. It counts as gone only on a 404. */
+async function findRecorded(scope: MachineScope, providerID: string): Promise<Result> {
   const id = serverIDIn(providerID);
-  const server =
-    id === undefined || memory.gone ? undefined : (project.servers.get(id) ?? (await project.servers.read(id, caller)));
-  if (id === undefined || (server && !carries(server, labels))) {
+  const server = id === undefined ? undefined : await serverByID(scope, id);
+  if (id === undefined || (server && !carries(server, scope.labels))) {
     return stalled(
       "ServerNotOwned",
       `spec.providerID ${providerID} does not name a server with this machine's labels, so it is left alone. Restore the labels, or delete the Machine.`,
     );
   }
-  if (server && server.status !== "deleting") return ready(server);
-  memory.gone = !server;
-  pass.status.instanceState = undefined;
+  if (server && server.status !== "deleting") return ready();
+  scope.reconciliation.status.instanceState = undefined;
+  await askForReplacement(scope);
   return stalled(
     "ServerGone",
     `Server ${id} no longer exists, and a machine never gets a second one. Delete the Machine, or let a MachineHealthCheck replace it.`,
   );
 }
 
-/** Puts back a network or a firewall that was taken off by hand. The cluster's own firewalls are its reconciler's work. */
-async function repair(scope: MachineScope, server: Server): Promise<Result> {
-  const { project, caller, pass } = scope;
-  if (server.status !== "running") return ready();
-  const attachment = await findAttachment(scope);
-  if (attachment.state === "ready" && lacksNetwork(server, attachment.status)) {
-    await project.servers.act(
-      server.id,
-      "attach_to_network",
-      { network: attachment.status.network.id, ip_range: attachment.status.range },
-      caller,
-    );
+/** The annotation makes a MachineHealthCheck act at once, without waiting for the Node to time out. */
+async function askForReplacement({ context, reconciliation: { object, signal } }: MachineScope): Promise<void> {
+  const machine = context.caches.machineOf(object);
+  if (!machine || isDeleting(machine) || hasAnnotation(machine, REMEDIATE_ANNOTATION)) return;
+  const patch = { metadata: { uid: machine.metadata.uid, annotations: { [REMEDIATE_ANNOTATION]: "" } } };
+  await patchCached(context, context.caches.machines, machine, patch, { signal });
+}
+
+function awaitBoot(scope: MachineScope, server: Server): Result | Promise<Result> {
+  const { object, status } = scope.reconciliation;
+  if (!object.spec.providerID) {
+    Object.assign(status, statusOf(server, status, false));
+    return bootServer(scope, server);
   }
-  const firewalls = await resolveFirewalls(scope, pass.object.spec.firewalls ?? [], "spec.firewalls");
-  if (firewalls.state !== "ready") return firewalls;
-  for (const firewall of firewalls.status) await applyFirewall(scope, firewall, [server]);
+  // CAPH writes the provider ID, and its boot state, before the server has booted.
+  return status.bootState && !status.initialization?.provisioned && isBooting(server) ? starting(server) : ready();
+}
+
+async function recordServer({ context, reconciliation }: MachineScope, server: Server): Promise<Result> {
+  const { object, status } = reconciliation;
+  const annotations = { ...endingIntent(object), [STATE.server]: "" };
+  await reconciliation.store({ finalizer: true, spec: { providerID: providerIDOf(server) }, annotations });
+  if (!object.spec.providerID) {
+    const { name, id, server_type: type, location } = server;
+    context.events.normal(object, "ServerRunning", `Server ${name} (${id}) runs as ${type.name} in ${location.name}.`);
+  }
+  Object.assign(status, statusOf(server, status, true), { initialization: { provisioned: true } });
   return ready();
 }
 
-async function warnOfRetirement({ project, caller, pass }: MachineScope, server: Server): Promise<Result> {
-  if (project.health !== "ok") return ready();
-  const notes = deprecationsOf(server, await project.catalogue.serverTypes({ ...caller, priority: "background" }));
-  if (!notes) pass.removeCondition("Deprecated");
-  else if (pass.condition("Deprecated")?.status !== "True")
-    pass.context.events.warning(pass.object, "Deprecated", notes);
-  if (notes)
-    pass.setCondition(
-      "Deprecated",
-      "True",
-      "Deprecated",
-      `${notes} The server keeps running. Roll to a template with a current one.`,
-    );
-  return ready();
+/** If the catalogue cannot be read, the warning stays as it is. */
+function warnOfRetirement({ context, project, caller, reconciliation }: MachineScope, server: Server): Promise<Result> {
+  const { conditions, object } = reconciliation;
+  const warn = async (): Promise<Result> => {
+    if (project.health !== "ok") return ready();
+    const notes = deprecationsOf(server, await project.catalogue.serverTypes({ ...caller, priority: "background" }));
+    if (notes && conditions.get("Deprecated")?.status !== "True") context.events.warning(object, "Deprecated", notes);
+    if (notes)
+      conditions.set(
+        "Deprecated",
+        "True",
+        "Deprecated",
+        `${notes} The server keeps running. Roll to a template with a current one.`,
+      );
+    else conditions.remove("Deprecated");
+    return ready();
+  };
+  return reconciliation.attempt(warn).then(() => ready());
+}
+
+function checkPower(_scope: MachineScope, { id, status }: Server): Result {
+  return status === "off" || status === "stopping"
+    ? stalled("ServerStopped", `Server ${id} is off. Power it on, or let a MachineHealthCheck deal with it.`)
+    : ready();
 }

@@ -1,10 +1,20 @@
 import type { HetznerMachine } from "../../api/v1beta2/index.ts";
-import { keyOf, type KubeObject, ready, type Resource, waiting } from "../../runtime/index.ts";
-import type { Caches } from "../shared/caches.ts";
-import { hetznerMachinePools, type MachinePool, machinePools, ownerName } from "../shared/kinds.ts";
-import type { Result } from "../shared/reasons.ts";
-import { annotation, clusterNameOf, FAILURE_DOMAIN_ANNOTATION, isControlPlane, isDeleting } from "../shared/state.ts";
-import type { Placement } from "./choice.ts";
+import { keyOf, ready, secrets, waiting } from "../../runtime/index.ts";
+import type { Result } from "../shared/conditions/index.ts";
+import type { Caches } from "../shared/framework/index.ts";
+import {
+  annotation,
+  clusterNameOf,
+  FAILURE_DOMAIN_ANNOTATION,
+  hetznerMachinePools,
+  isControlPlane,
+  isDeleting,
+  type MachinePool,
+  machinePools,
+  ownerKeyOf,
+} from "../shared/objects/index.ts";
+import { encodeUserData, type Placement } from "../shared/server/index.ts";
+import type { MachineScope } from "./scope.ts";
 
 /** What Cluster API asks of a machine. */
 export interface Origin {
@@ -49,8 +59,19 @@ export function originOf(caches: Caches, machine: HetznerMachine): Result<Origin
 }
 
 function poolOf({ pools }: Caches, machine: HetznerMachine): MachinePool | undefined {
-  const ownerKey = (object: KubeObject, resource: Resource): string =>
-    `${machine.metadata.namespace}/${ownerName(object, resource) ?? ""}`;
-  const infraPool = pools?.hetznerMachinePools.get(ownerKey(machine, hetznerMachinePools));
-  return infraPool && pools?.machinePools.get(ownerKey(infraPool, machinePools));
+  const infraPool = pools?.hetznerMachinePools.get(ownerKeyOf(machine, hetznerMachinePools) ?? "");
+  return infraPool && pools?.machinePools.get(ownerKeyOf(infraPool, machinePools) ?? "");
+}
+
+/** The Secret is read for each create, as its join token is rotated. */
+export async function readUserData({ reconciliation }: MachineScope, name: string): Promise<Result<string>> {
+  const secret = await reconciliation.context.kube.get(
+    secrets,
+    { namespace: reconciliation.object.metadata.namespace, name },
+    { signal: reconciliation.signal },
+  );
+  if (!secret) return waiting("WaitingForBootstrapData", `The bootstrap Secret ${name} does not exist yet.`, 10_000);
+  const decode = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? "", "base64");
+  const encoded = encodeUserData(decode("value"), decode("format").toString() || undefined);
+  return encoded.state === "ready" ? encoded : { ...encoded, retryAfterMs: 60_000 };
 }

@@ -1,7 +1,7 @@
 import type { HetznerMachineStatus, MachineAddress } from "../../api/v1beta2/index.ts";
 import { ipv6Host } from "../../hetzner/addresses.ts";
+import { hourlyPriceIn } from "../../hetzner/prices.ts";
 import type { Deprecation, Server, ServerType } from "../../hetzner/wire.ts";
-import { hourlyPriceIn } from "./choice.ts";
 
 export function addressesOf({ public_net: { ipv4, ipv6 }, private_net: networks }: Server): MachineAddress[] {
   const external = [ipv4?.ip, ipv6 && ipv6Host(ipv6.ip)].flatMap((address): MachineAddress[] =>

@@ -1,16 +1,12 @@
-/** Each is worked out from the caches when it is scraped, so it costs no request and forgets what has gone. */
+/** Each is worked out from the caches when it is scraped, so it forgets what has gone. */
 import type { HetznerCluster, HetznerMachine } from "../../api/v1beta2/index.ts";
-import { clusterLabels } from "../../hetzner/ownership.ts";
 import type { Project } from "../../hetzner/project.ts";
-import type { Location, Price } from "../../hetzner/wire.ts";
 import { getCondition, keyOf } from "../../runtime/index.ts";
-import { hourlyPriceIn } from "../machine/choice.ts";
-import { identityOf } from "../shared/access.ts";
-import { BY } from "../shared/caches.ts";
-import type { Context } from "../shared/context.ts";
-import { isWatched } from "../shared/loop.ts";
-import { type Reason, REASON_GROUPS } from "../shared/reasons.ts";
-import { clusterNameOf, isManagedElsewhere } from "../shared/state.ts";
+import { identityOf } from "../shared/access/index.ts";
+import { type Reason, REASON_GROUPS } from "../shared/conditions/index.ts";
+import { BY, type Context, holdOn } from "../shared/framework/index.ts";
+import { clusterNameOf, isManagedElsewhere } from "../shared/objects/index.ts";
+import { hourlyCosts, refreshPrices } from "./cost.ts";
 
 type Sample = [labels: Record<string, string>, value: number];
 
@@ -20,6 +16,8 @@ export interface GaugeDefinition {
   labelNames: string[];
   /** Samples with the same labels are added up. */
   read(context: Context): Sample[];
+  /** Runs in the background at each scrape, for each project. */
+  refresh?(project: Project, signal: AbortSignal): Promise<void>;
 }
 
 interface ClusterView {
@@ -66,9 +64,14 @@ export const GAUGES: readonly GaugeDefinition[] = [
   },
   {
     name: "caphz_cluster_hourly_cost",
-    help: "Net price per hour of the cluster's servers and load balancers, in the project's currency.",
+    help: "Net price per hour of the cluster's servers, load balancers, addresses and volumes, in the project's currency.",
     labelNames: ["namespace", "cluster", "kind"],
-    read: perCluster(costsOf),
+    refresh: refreshPrices,
+    read: perCluster(({ hetznerCluster, machines }, { projects }) => {
+      const project = projects.heldBy(keyOf(hetznerCluster));
+      const identities = [hetznerCluster, ...machines].flatMap((owner) => identityOf(owner) ?? []);
+      return project ? hourlyCosts(project, identities).map(([kind, cost]) => [{ kind }, cost]) : [];
+    }),
   },
 ];
 
@@ -82,7 +85,7 @@ function perCluster(read: (view: ClusterView, context: Context) => Sample[]): Ga
   return (context) =>
     context.caches.hetznerClusters.list().flatMap((hetznerCluster) => {
       const [namespace = "", cluster] = [hetznerCluster.metadata.namespace, clusterNameOf(hetznerCluster)];
-      if (!cluster || !isWatched(context, hetznerCluster)) return [];
+      if (!cluster || holdOn(context, hetznerCluster) === "unwatched") return [];
       const machines = context.caches.infraMachinesBy(BY.cluster, `${namespace}/${cluster}`);
 
       return read({ hetznerCluster, machines }, context).map(([labels, value]): Sample => [
@@ -97,31 +100,4 @@ function reasonOf({ status }: HetznerCluster | HetznerMachine): string {
   if (getCondition(status?.conditions, "Paused")?.status === "True") return "Paused";
   const reason = getCondition(status?.conditions, "Ready")?.reason ?? "";
   return KNOWN_REASONS.has(reason) ? reason : "Unknown";
-}
-
-/** A kind that has not been listed yet has no sample, rather than a cost of 0. */
-function costsOf({ hetznerCluster, machines }: ClusterView, { projects }: Context): Sample[] {
-  const project = projects.heldBy(keyOf(hetznerCluster));
-  if (!project) return [];
-  const identities = new Map(
-    [hetznerCluster, ...machines]
-      .flatMap((owner) => identityOf(owner) ?? [])
-      .map((identity) => [identity.id, identity]),
-  );
-  const owners = [...identities.values()].map(clusterLabels);
-  const hourly = (prices: readonly Price[], { name }: Location): number => Number(hourlyPriceIn(prices, name) ?? 0);
-  const servers = owners
-    .flatMap((labels) => project.servers.owned(labels))
-    .map((server) => hourly(server.server_type.prices, server.location));
-  const balancers = owners
-    .flatMap((labels) => project.loadBalancers.owned(labels))
-    .map((each) => hourly(each.load_balancer_type.prices, each.location));
-  return (
-    [
-      [project.servers, servers],
-      [project.loadBalancers, balancers],
-    ] as const
-  )
-    .filter(([collection]) => collection.listedAtMs !== undefined)
-    .map(([{ kind }, prices]) => [{ kind }, Number(prices.reduce((sum, price) => sum + price, 0).toFixed(6))]);
 }

@@ -1,5 +1,6 @@
-import { Gauge, whenAborted } from "../../runtime/index.ts";
-import type { Context, Runnable } from "../shared/context.ts";
+import { whenAborted } from "../../lib/clock.ts";
+import { Gauge } from "../../runtime/index.ts";
+import type { Context, Runnable } from "../shared/framework/index.ts";
 import { GAUGES } from "./gauges.ts";
 import { timeProvisioning } from "./provisioning.ts";
 
@@ -19,6 +20,8 @@ export function monitoring(context: Context): Runnable {
           labelNames,
           registers: [registry],
           collect() {
+            // What fails is tried again at the next scrape.
+            for (const project of context.projects.all()) definition.refresh?.(project, signal).catch(() => {});
             gauge.reset();
             for (const [labels, value] of definition.read(context)) gauge.inc(labels, value);
           },

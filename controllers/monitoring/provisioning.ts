@@ -1,7 +1,8 @@
 import type { HetznerMachine } from "../../api/v1beta2/index.ts";
-import { type Change, type Clock, getCondition, Histogram, perRegistry, type Registry } from "../../runtime/index.ts";
-import type { Reason } from "../shared/reasons.ts";
-import { isControlPlane } from "../shared/state.ts";
+import type { Clock } from "../../lib/clock.ts";
+import { type Change, getCondition, Histogram, perRegistry, type Registry } from "../../runtime/index.ts";
+import type { Reason } from "../shared/conditions/index.ts";
+import { isControlPlane } from "../shared/objects/index.ts";
 
 const WAITS_FOR_OTHERS: readonly string[] = [
   "WaitingForMachine",

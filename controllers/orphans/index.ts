@@ -1,12 +1,10 @@
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
-import { Controller, Gauge, perRegistry } from "../../runtime/index.ts";
-import { isHeld } from "../adoption/hold.ts";
-import { accessCluster } from "../shared/access.ts";
-import type { Context, Runnable } from "../shared/context.ts";
-import { isPaused, isWatched } from "../shared/loop.ts";
-import { isDeleting, isManagedElsewhere } from "../shared/state.ts";
-import { Docket } from "./docket.ts";
-import { QUARRIES } from "./quarries.ts";
+import { Gauge, keyOf, perRegistry, type ReconcileResult } from "../../runtime/index.ts";
+import { accessCluster } from "../shared/access/index.ts";
+import { type Context, defineController, isActive, type Runnable } from "../shared/framework/index.ts";
+import { isDeleting, siblingKey } from "../shared/objects/index.ts";
+import { ORPHAN_KINDS } from "./kinds.ts";
+import { OrphanTracker } from "./tracker.ts";
 
 const CHECK_INTERVAL_MS = 5 * 60_000;
 
@@ -20,52 +18,44 @@ const orphanMetric = perRegistry(
     }),
 );
 
-interface Watch {
-  dockets: Docket[];
-  /** The labels of the cluster's series. */
-  series: Map<Docket, { namespace: string; cluster: string; kind: string }>;
-}
-
 /** Looks at each known cluster in turn, and only on its timer, so that checks in a row are minutes apart. */
 export function orphanCollector(context: Context): Runnable[] {
   if (context.options.orphanCollector === "disabled") return [];
   const informer = context.caches.hetznerClusters;
   const gauge = orphanMetric(context.registry);
-  const watches = new Map<string, Watch>();
-  const forget = (key: string): void => {
-    for (const labels of watches.get(key)?.series.values() ?? []) gauge.remove(labels);
-    watches.delete(key);
+  const tracked = new Map<string, { trackers: OrphanTracker[]; namespace: string; cluster: string }>();
+  const forget = (key: string): ReconcileResult => {
+    const { namespace = "", cluster = "", trackers = [] } = tracked.get(key) ?? {};
+    for (const { kind } of trackers) gauge.remove({ namespace, cluster, kind: kind.kind });
+    tracked.delete(key);
+    return {};
   };
 
-  async function reconcile(key: string, signal: AbortSignal): Promise<void> {
-    const hetznerCluster = informer.get(key);
-    const access = isEligible(context, hetznerCluster) ? await accessCluster(context, hetznerCluster) : undefined;
+  async function run(hetznerCluster: HetznerCluster, signal: AbortSignal): Promise<ReconcileResult> {
+    const key = keyOf(hetznerCluster);
+    const access = isDeleting(hetznerCluster) ? undefined : await accessCluster(context, hetznerCluster);
     if (access?.state !== "ready") return forget(key);
-    const { project, identity } = access.status;
-    const watch = watches.get(key) ?? { dockets: QUARRIES.map((quarry) => new Docket(quarry)), series: new Map() };
-    watches.set(key, watch);
-    for (const docket of watch.dockets) {
-      await docket.check({ ...access.status, context, signal });
-      if (watches.get(key) !== watch) return;
-      const { kind } = docket.quarry.collection(project);
-      const labels = { namespace: identity.namespace, cluster: identity.name, kind };
-      watch.series.set(docket, labels);
-      gauge.set(labels, docket.size);
+    const { namespace, name: cluster } = access.status.identity;
+    const entry = tracked.get(key) ?? {
+      namespace,
+      cluster,
+      trackers: ORPHAN_KINDS.map((kind) => new OrphanTracker(kind)),
+    };
+    tracked.set(key, entry);
+    for (const tracker of entry.trackers) {
+      await tracker.check({ ...access.status, context, signal });
+      if (tracked.get(key) !== entry) break;
+      gauge.set({ namespace, cluster, kind: tracker.kind.kind }, tracker.size);
     }
+    return {};
   }
 
   // Even a pause between two checks starts the counts again.
-  const review = (key: string): void => (isEligible(context, informer.get(key)) ? undefined : forget(key));
+  const review = (key = ""): unknown => isActive(context, informer.get(key)) || forget(key);
   informer.onChange(({ key }) => review(key));
-  context.caches.clusters.onChange(({ object: { metadata, spec } }) =>
-    review(`${metadata.namespace}/${spec?.infrastructureRef?.name}`),
-  );
+  context.caches.clusters.onChange(({ object }) => review(siblingKey(object, object.spec?.infrastructureRef?.name)));
   const resync = { periodMs: CHECK_INTERVAL_MS, keys: () => informer.keys() };
   const backoff = { baseMs: CHECK_INTERVAL_MS, maxMs: CHECK_INTERVAL_MS };
-  return [new Controller({ ...context, name: "orphan-collector", concurrency: 4, backoff, resync, reconcile })];
-}
-
-function isEligible(context: Context, cluster: HetznerCluster | undefined): cluster is HetznerCluster {
-  if (!cluster || isDeleting(cluster) || isManagedElsewhere(cluster)) return false;
-  return isWatched(context, cluster) && !isPaused(context, cluster) && !isHeld(context, cluster);
+  const timing = { concurrency: 4, backoff, resync, watches: [] };
+  return [defineController(context, { name: "orphan-collector", informer, ...timing, run, otherwise: forget })];
 }

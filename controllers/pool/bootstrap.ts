@@ -1,12 +1,11 @@
 import { STATE_ANNOTATION_PREFIX } from "../../api/names.ts";
 import type { HetznerMachinePool } from "../../api/v1beta2/index.ts";
-import { isRecord } from "../../hetzner/errors.ts";
 import { digest } from "../../hetzner/ownership.ts";
+import { isRecord } from "../../lib/json.ts";
 import { type KubeObject, ready, type Secret, waiting } from "../../runtime/index.ts";
-import type { ContractRef, MachinePool } from "../shared/kinds.ts";
-import type { Pass } from "../shared/pass.ts";
-import type { Result } from "../shared/reasons.ts";
-import { annotation } from "../shared/state.ts";
+import type { Result } from "../shared/conditions/index.ts";
+import type { Reconciliation } from "../shared/framework/index.ts";
+import { annotation, type ContractRef, type MachinePool } from "../shared/objects/index.ts";
 
 /** On a pool: `<digest of the bootstrap data>/<digest of the config that it was rendered from>`. */
 const RENDERED = `${STATE_ANNOTATION_PREFIX}bootstrap-data`;
@@ -20,23 +19,25 @@ const BOOTSTRAP_GROUP = "bootstrap.cluster.x-k8s.io";
  * servers would be like the old ones. So the config is looked at whenever the data has changed.
  */
 export async function bootstrapRevision(
-  pass: Pass<HetznerMachinePool>,
+  reconciliation: Reconciliation<HetznerMachinePool>,
   { metadata, spec }: MachinePool,
 ): Promise<Result<string>> {
   const { dataSecretName: name, configRef } = spec.template.spec.bootstrap ?? {};
-  const secret = name ? await pass.context.credentials.secret({ namespace: metadata.namespace, name }) : undefined;
+  const secret = name
+    ? await reconciliation.context.credentials.secret({ namespace: metadata.namespace, name })
+    : undefined;
   if (!secret || isOfAnotherConfig(secret, configRef)) {
     return waiting("WaitingForBootstrapData", `MachinePool ${metadata.name} has no bootstrap data yet.`);
   }
   const text = Buffer.from(secret.data?.value ?? "", "base64").toString("latin1");
   const data = digest(`${name} ${text.replaceAll(JOIN_TOKEN, "")}`, 16);
-  const [knownData, knownConfig] = annotation(pass.object, RENDERED)?.split("/") ?? [];
+  const [knownData, knownConfig] = annotation(reconciliation.object, RENDERED)?.split("/") ?? [];
   if (data === knownData && knownConfig) return ready(knownConfig);
 
-  const settings = configRef?.apiGroup === BOOTSTRAP_GROUP ? await readSettings(pass, configRef) : {};
+  const settings = configRef?.apiGroup === BOOTSTRAP_GROUP ? await readSettings(reconciliation, configRef) : {};
   if (!settings) return waiting("WaitingForBootstrapData", `${configRef?.kind} ${configRef?.name} is missing.`, 30_000);
   const config = digest(JSON.stringify([name, settings]), 16);
-  await pass.store({ annotations: { [RENDERED]: `${data}/${config}` } });
+  await reconciliation.store({ annotations: { [RENDERED]: `${data}/${config}` } });
   return ready(config);
 }
 
@@ -47,8 +48,11 @@ function isOfAnotherConfig(secret: Secret, configRef: ContractRef | undefined): 
 }
 
 /** The spec of a bootstrap config, without the join token and the rest that kubeadm's provider fills in. */
-async function readSettings(pass: Pass<HetznerMachinePool>, { kind, name }: ContractRef): Promise<object | undefined> {
-  const { context, object, signal } = pass;
+async function readSettings(
+  reconciliation: Reconciliation<HetznerMachinePool>,
+  { kind, name }: ContractRef,
+): Promise<object | undefined> {
+  const { context, object, signal } = reconciliation;
   const discover = (path: string): Promise<unknown> =>
     context.kube.request({ method: "GET", path: `/apis/${BOOTSTRAP_GROUP}${path}`, signal });
   const { versions } = (await discover("")) as { versions: { version: string }[] };

@@ -1,14 +1,13 @@
 /** The writes of the pool reconciler. */
 import { API_VERSION, CLUSTER_NAME_LABEL, POOL_NAME_LABEL, WATCH_FILTER_LABEL } from "../../api/names.ts";
 import type { HetznerMachine, HetznerMachinePool } from "../../api/v1beta2/index.ts";
-import { type MachinePool, machines } from "../shared/kinds.ts";
-import type { Pass } from "../shared/pass.ts";
-import { FAILURE_DOMAIN_ANNOTATION, isDeleting } from "../shared/state.ts";
-import { type Blueprint, MADE_FOR } from "./drift.ts";
-import { hetznerMachines, type Roster, strandedMachines } from "./members.ts";
+import type { Reconciliation } from "../shared/framework/index.ts";
+import { FAILURE_DOMAIN_ANNOTATION, isDeleting, type MachinePool, machines } from "../shared/objects/index.ts";
+import { MADE_FOR, type Template } from "./drift.ts";
+import { hetznerMachines, type Members, strandedMachines } from "./members.ts";
 import { newMemberName, poolLabel } from "./names.ts";
 
-type PoolPass = Pass<HetznerMachinePool>;
+type PoolReconciliation = Reconciliation<HetznerMachinePool>;
 type Metadata = Record<"labels" | "annotations", Record<string, string>>;
 
 /** What every member carries, and gets without being replaced. */
@@ -29,9 +28,9 @@ function sharedMetadata({ metadata, spec }: HetznerMachinePool, machinePool: Mac
 }
 
 export async function createMember(
-  { context, object: pool, signal }: PoolPass,
+  { context, object: pool, signal }: PoolReconciliation,
   machinePool: MachinePool,
-  blueprint: Blueprint,
+  template: Template,
   domain: string | undefined,
 ): Promise<void> {
   const { labels, annotations } = sharedMetadata(pool, machinePool);
@@ -45,40 +44,48 @@ export async function createMember(
       annotations: {
         ...annotations,
         ...(domain && { [FAILURE_DOMAIN_ANNOTATION]: domain }),
-        ...(blueprint.version && { [MADE_FOR.version]: blueprint.version }),
-        [MADE_FOR.bootstrap]: blueprint.bootstrap,
+        ...(template.version && { [MADE_FOR.version]: template.version }),
+        [MADE_FOR.bootstrap]: template.bootstrap,
       },
       // Cluster API makes the Machine the controller, and fails if there is one already.
       ownerReferences: [
         { apiVersion: API_VERSION, kind: pool.kind, name: pool.metadata.name, uid: pool.metadata.uid ?? "" },
       ],
     },
-    spec: blueprint.spec,
+    spec: template.spec,
   };
   await context.kube.create(hetznerMachines, member, { signal });
 }
 
-export async function propagateMetadata(pass: PoolPass, machinePool: MachinePool, roster: Roster): Promise<void> {
-  const { context, signal } = pass;
-  const metadata = sharedMetadata(pass.object, machinePool);
+export async function propagateMetadata(
+  reconciliation: PoolReconciliation,
+  machinePool: MachinePool,
+  objects: Members,
+): Promise<void> {
+  const { context, signal } = reconciliation;
+  const metadata = sharedMetadata(reconciliation.object, machinePool);
   const lacks = (member: HetznerMachine, field: keyof Metadata): boolean =>
     Object.entries(metadata[field]).some(([key, value]) => member.metadata[field]?.[key] !== value);
-  for (const member of roster.members) {
+  for (const member of objects.members) {
     if (isDeleting(member) || !(lacks(member, "labels") || lacks(member, "annotations"))) continue;
     await context.kube.mergePatch(hetznerMachines, member.metadata, { metadata }, { signal });
   }
 }
 
 /** Deletes the Machine, which drains its Node first. Only a member that has none is deleted itself. */
-export async function removeMember({ context, signal }: PoolPass, roster: Roster, name: string): Promise<void> {
-  const machine = roster.machines.get(name);
-  const target = machine ?? roster.members.find(({ metadata }) => metadata.name === name);
+export async function removeMember(
+  { context, signal }: PoolReconciliation,
+  objects: Members,
+  name: string,
+): Promise<void> {
+  const machine = objects.machines.get(name);
+  const target = machine ?? objects.members.find(({ metadata }) => metadata.name === name);
   if (!target || isDeleting(target)) return;
   await context.kube.delete(machine ? machines : hetznerMachines, target.metadata, { signal });
 }
 
-export async function removeStrandedMachines({ context, signal }: PoolPass, roster: Roster): Promise<void> {
-  for (const { metadata, spec } of strandedMachines(roster)) {
+export async function removeStrandedMachines({ context, signal }: PoolReconciliation, objects: Members): Promise<void> {
+  for (const { metadata, spec } of strandedMachines(objects)) {
     // It may belong to another pool of the same MachinePool, or be newer than the list of members.
     const ref = { namespace: metadata.namespace, name: spec.infrastructureRef.name };
     const member = await context.kube.get(hetznerMachines, ref, { signal });

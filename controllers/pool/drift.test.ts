@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { FAILURE_DOMAIN_ANNOTATION } from "../shared/state.ts";
+import { FAILURE_DOMAIN_ANNOTATION } from "../shared/objects/index.ts";
 import { driftOf, MADE_FOR } from "./drift.ts";
 import { newMemberName, poolLabel } from "./names.ts";
 
 const spec = { type: "cx23", fallbackTypes: ["cpx22"], fallbackLocations: ["hel1"], imageName: "ubuntu-24.04" };
-const blueprint = { spec, version: "v1.34.1", bootstrap: "one", domains: [], clusterDomains: ["fsn1"] };
+const template = { spec, version: "v1.34.1", bootstrap: "one", domains: [], clusterDomains: ["fsn1"] };
 const member = {
   metadata: { name: "a", annotations: { [MADE_FOR.version]: "v1.34.1", [MADE_FOR.bootstrap]: "one" } },
   spec: { ...spec, providerID: "hcloud://1", publicNetwork: { enableIPv4: true, enableIPv6: true } },
@@ -39,7 +39,7 @@ test.each([
   ["the server's labels", { labels: { team: "" } }, "labels"],
   ["the placement group", { placementGroupName: "other" }, "placementGroupName"],
 ])("a template that changes %s", (_name, change, drift) => {
-  expect(driftOf(member, { ...blueprint, spec: { ...spec, ...change } }, server)).toBe(drift);
+  expect(driftOf(member, { ...template, spec: { ...spec, ...change } }, server)).toBe(drift);
 });
 
 test.each([
@@ -48,20 +48,20 @@ test.each([
   [{ domains: ["fsn1", "nbg1"] }, "location"],
   [{ domains: ["fsn1", "hel1"] }, undefined],
 ])("a MachinePool that changes to %j", (change, drift) => {
-  expect(driftOf(member, { ...blueprint, ...change }, server)).toBe(drift);
+  expect(driftOf(member, { ...template, ...change }, server)).toBe(drift);
 });
 
 test("a member whose status a move has lost is not outdated", () => {
-  expect(driftOf({ ...member, status: undefined }, { ...blueprint, domains: ["hel1"] }, undefined)).toBeUndefined();
+  expect(driftOf({ ...member, status: undefined }, { ...template, domains: ["hel1"] }, undefined)).toBeUndefined();
 });
 
 test("a member that waits for a server is outdated by any change of its choices or its domain", () => {
   const annotations = { ...member.metadata.annotations, [FAILURE_DOMAIN_ANNOTATION]: "fsn1" };
   const waiting = { metadata: { name: "a", annotations }, spec };
 
-  expect(driftOf(waiting, { ...blueprint, domains: ["fsn1"] }, undefined)).toBeUndefined();
-  expect(driftOf(waiting, { ...blueprint, domains: ["nbg1"] }, undefined)).toBe("location");
-  expect(driftOf(waiting, { ...blueprint, spec: { ...spec, fallbackTypes: ["cx33"] } }, undefined)).toBe("server type");
+  expect(driftOf(waiting, { ...template, domains: ["fsn1"] }, undefined)).toBeUndefined();
+  expect(driftOf(waiting, { ...template, domains: ["nbg1"] }, undefined)).toBe("location");
+  expect(driftOf(waiting, { ...template, spec: { ...spec, fallbackTypes: ["cx33"] } }, undefined)).toBe("server type");
 });
 
 test("a long pool name is hashed as Cluster API hashes it, and its members' names are host names", () => {

@@ -2,9 +2,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { STATE_ANNOTATION_PREFIX } from "../../api/names.ts";
 import type { HetznerMachine, HetznerMachineSpec } from "../../api/v1beta2/index.ts";
+import { hourlyPriceIn } from "../../hetzner/prices.ts";
 import type { Server } from "../../hetzner/wire.ts";
-import { hourlyPriceIn, meets, namedTypes } from "../machine/choice.ts";
-import { annotation, FAILURE_DOMAIN_ANNOTATION } from "../shared/state.ts";
+import { annotation, FAILURE_DOMAIN_ANNOTATION } from "../shared/objects/index.ts";
+import { meets, namedTypes } from "../shared/server/index.ts";
 
 /** What a member was made for, as far as its spec does not say. */
 export const MADE_FOR = {
@@ -13,7 +14,7 @@ export const MADE_FOR = {
 } as const;
 
 /** What a member created now would be. */
-export interface Blueprint {
+export interface Template {
   readonly spec: HetznerMachineSpec;
   readonly version: string | undefined;
   readonly bootstrap: string;
@@ -27,7 +28,7 @@ const CHOICE_FIELDS = ["type", "fallbackTypes", "requirements", "fallbackLocatio
 const NOT_COMPARED = new Set<string>([...CHOICE_FIELDS, "providerID", "clusterID"]);
 
 /** Only then does it matter which type and location the server got. A price rise or a retirement replaces nothing. */
-export function choicesChanged(member: HetznerMachine, { spec }: Blueprint): boolean {
+export function choicesChanged(member: HetznerMachine, { spec }: Template): boolean {
   return CHOICE_FIELDS.some((field) => !isSame(member.spec[field], spec[field]));
 }
 
@@ -36,20 +37,20 @@ export function domainOf(member: HetznerMachine): string | undefined {
 }
 
 /** Names the first thing that differs. `server` is needed where `choicesChanged`, and absent if there is none. */
-export function driftOf(member: HetznerMachine, blueprint: Blueprint, server: Server | undefined): string | undefined {
-  if (annotation(member, MADE_FOR.version) !== (blueprint.version || undefined)) return "Kubernetes version";
-  if (annotation(member, MADE_FOR.bootstrap) !== blueprint.bootstrap) return "bootstrap configuration";
-  const [has, wants] = [settingsOf(member.spec), settingsOf(blueprint.spec)];
+export function driftOf(member: HetznerMachine, template: Template, server: Server | undefined): string | undefined {
+  if (annotation(member, MADE_FOR.version) !== (template.version || undefined)) return "Kubernetes version";
+  if (annotation(member, MADE_FOR.bootstrap) !== template.bootstrap) return "bootstrap configuration";
+  const [has, wants] = [settingsOf(member.spec), settingsOf(template.spec)];
   const field = Object.keys({ ...has, ...wants }).find(
     (key) => !NOT_COMPARED.has(key) && !isSame(has[key], wants[key]),
   );
   if (field) return field;
-  if (!isInPermittedDomain(member, blueprint)) return "location";
-  if (!choicesChanged(member, blueprint)) return undefined;
-  if (!server || !hasPermittedType(server, blueprint.spec)) return "server type";
+  if (!isInPermittedDomain(member, template)) return "location";
+  if (!choicesChanged(member, template)) return undefined;
+  if (!server || !hasPermittedType(server, template.spec)) return "server type";
 
   const { name } = server.location;
-  const elsewhere = [...blueprint.domains, ...blueprint.clusterDomains, ...(blueprint.spec.fallbackLocations ?? [])];
+  const elsewhere = [...template.domains, ...template.clusterDomains, ...(template.spec.fallbackLocations ?? [])];
   const fellBack = !annotation(member, FAILURE_DOMAIN_ANNOTATION) && member.spec.fallbackLocations?.includes(name);
   return fellBack && !elsewhere.includes(name) ? "location" : undefined;
 }
@@ -61,7 +62,7 @@ function hasPermittedType({ server_type: type, location }: Server, spec: Hetzner
   );
 }
 
-function isInPermittedDomain(member: HetznerMachine, { domains }: Blueprint): boolean {
+function isInPermittedDomain(member: HetznerMachine, { domains }: Template): boolean {
   const domain = domainOf(member);
   // A server whose status a move has lost is somewhere, and will say where.
   return domains.length === 0 || (domain === undefined ? Boolean(member.spec.providerID) : domains.includes(domain));

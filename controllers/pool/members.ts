@@ -2,17 +2,18 @@
 import { CLUSTER_NAME_LABEL, POOL_NAME_LABEL } from "../../api/names.ts";
 import type { HetznerMachine, HetznerMachinePool } from "../../api/v1beta2/index.ts";
 import { getCondition, keyOf } from "../../runtime/index.ts";
-import { BY } from "../shared/caches.ts";
+import { BY, type Reconciliation } from "../shared/framework/index.ts";
 import {
+  clusterNameOf,
+  hasAnnotation,
   hetznerMachinePools,
   infraMachines,
+  isDeleting,
   type Machine,
   machinePools,
   machines,
   ownerName,
-} from "../shared/kinds.ts";
-import type { Pass } from "../shared/pass.ts";
-import { clusterNameOf, hasAnnotation, isDeleting } from "../shared/state.ts";
+} from "../shared/objects/index.ts";
 import { domainOf } from "./drift.ts";
 import { poolLabel } from "./names.ts";
 import type { Member } from "./plan.ts";
@@ -20,13 +21,13 @@ import type { Member } from "./plan.ts";
 export const hetznerMachines = infraMachines("HetznerMachine");
 const DELETE_MACHINE_ANNOTATION = "cluster.x-k8s.io/delete-machine";
 
-export interface Roster {
+export interface Members {
   readonly members: readonly HetznerMachine[];
   /** The Machines of the MachinePool, by the name of their HetznerMachine. */
   readonly machines: ReadonlyMap<string, Machine>;
 }
 
-function rosterOf(members: readonly HetznerMachine[], all: readonly Machine[]): Roster {
+function membersOf(members: readonly HetznerMachine[], all: readonly Machine[]): Members {
   const ours = all.filter(({ spec }) => spec.infrastructureRef.kind === hetznerMachines.kind);
   return {
     members: members.toSorted((a, b) => a.metadata.name.localeCompare(b.metadata.name)),
@@ -34,17 +35,17 @@ function rosterOf(members: readonly HetznerMachine[], all: readonly Machine[]): 
   };
 }
 
-export function cachedRoster({ context: { caches }, object: pool }: Pass<HetznerMachinePool>): Roster {
+export function cachedMembers({ context: { caches }, object: pool }: Reconciliation<HetznerMachinePool>): Members {
   const machinePool = keyOf({ namespace: pool.metadata.namespace, name: ownerName(pool, machinePools) ?? "" });
-  return rosterOf(
+  return membersOf(
     caches.infraMachines.HetznerMachine.byIndex(BY.pool, keyOf(pool)),
     caches.machines.byIndex(BY.pool, machinePool),
   );
 }
 
 /** Straight from the API server. A cache that lags one deletion would allow one too many. */
-export async function liveRoster(pass: Pass<HetznerMachinePool>): Promise<Roster> {
-  const { context, object: pool, signal } = pass;
+export async function liveMembers(reconciliation: Reconciliation<HetznerMachinePool>): Promise<Members> {
+  const { context, object: pool, signal } = reconciliation;
   const [machinePool, cluster] = [ownerName(pool, machinePools), clusterNameOf(pool)];
   const labels = [
     machinePool && `${POOL_NAME_LABEL}=${poolLabel(machinePool)}`,
@@ -54,7 +55,7 @@ export async function liveRoster(pass: Pass<HetznerMachinePool>): Promise<Roster
   const listed = await context.kube.list(hetznerMachines, selection);
   // A member that has lost its labels is still a member.
   const names = new Set(listed.map(({ metadata }) => metadata.name));
-  const unlisted = cachedRoster(pass).members.filter(({ metadata }) => !names.has(metadata.name));
+  const unlisted = cachedMembers(reconciliation).members.filter(({ metadata }) => !names.has(metadata.name));
   const found = await Promise.all(
     unlisted.map(({ metadata }) => context.kube.get(hetznerMachines, metadata, { signal })),
   );
@@ -65,18 +66,18 @@ export async function liveRoster(pass: Pass<HetznerMachinePool>): Promise<Roster
   const isOurs = (machine: Machine): boolean =>
     memberNames.has(machine.spec.infrastructureRef.name) ||
     (machinePool !== undefined && ownerName(machine, machinePools) === machinePool);
-  return rosterOf(members, (await context.kube.list(machines, selection)).filter(isOurs));
+  return membersOf(members, (await context.kube.list(machines, selection)).filter(isOurs));
 }
 
 /** Machines that would wait for ever, as their HetznerMachine was deleted in their place. */
-export function strandedMachines({ members, machines: byMember }: Roster): Machine[] {
+export function strandedMachines({ members, machines: byMember }: Members): Machine[] {
   const staying = new Set(members.filter((member) => !isDeleting(member)).map(({ metadata }) => metadata.name));
   return [...byMember]
     .filter(([name, machine]) => !staying.has(name) && !isDeleting(machine))
     .map(([, machine]) => machine);
 }
 
-export function providerIDsOf({ members }: Roster): string[] {
+export function providerIDsOf({ members }: Members): string[] {
   return members.flatMap(({ spec }) => spec.providerID || []).toSorted();
 }
 

@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { isLabelValue } from "../../hetzner/ownership.ts";
+import { isLabelValue } from "../../lib/label-syntax.ts";
 
 /** Without vowels and look-alikes, so that a suffix spells nothing. */
 const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";

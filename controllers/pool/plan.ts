@@ -33,7 +33,7 @@ export interface Removal {
   readonly cause: Cause;
 }
 
-export interface Plan {
+export interface PoolPlan {
   /** The failure domain of each new member. */
   readonly create: (string | undefined)[];
   readonly remove: Removal[];
@@ -49,7 +49,7 @@ export function boundsOf(strategy: PoolStrategy, replicas: number): Pick<Goal, "
   return { maxSurge, maxUnavailable: Math.max(Math.floor(count(strategy.maxUnavailable)), maxSurge > 0 ? 0 : 1) };
 }
 
-export function planPool(members: readonly Member[], goal: Goal): Plan {
+export function planPool(members: readonly Member[], goal: Goal): PoolPlan {
   const present = members.filter((member) => !member.deleting);
   const isLost = (member: Member): boolean => member.state === "failed" || member.state === "gone";
   const sound = present.filter((member) => !isLost(member)).toSorted(byWorth);
@@ -123,7 +123,7 @@ function beyondShare(members: readonly Member[], { domains, replicas }: Goal): M
 }
 
 /** Lets as many of `leaving` go as the bounds allow. */
-function pace(staying: readonly Member[], leaving: readonly Removal[], goal: Goal): Omit<Plan, "create"> {
+function pace(staying: readonly Member[], leaving: readonly Removal[], goal: Goal): Omit<PoolPlan, "create"> {
   const floor = Math.max(0, goal.replicas - goal.maxUnavailable);
   const isAvailable = (member: Member): boolean => member.state === "available";
   const isRolling = leaving.some(({ cause }) => cause === "outdated" || cause === "unbalanced");

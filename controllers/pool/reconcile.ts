@@ -1,58 +1,63 @@
-import { PAUSED_ANNOTATION } from "../../api/names.ts";
 import type { HetznerMachinePool } from "../../api/v1beta2/index.ts";
 import { keyOf, KubeError, ready, stalled, waiting } from "../../runtime/index.ts";
-import { type MachinePool, machinePools, ownerName } from "../shared/kinds.ts";
-import type { Pass } from "../shared/pass.ts";
-import type { Result } from "../shared/reasons.ts";
-import { hasAnnotation, isDeleting } from "../shared/state.ts";
+import type { Result } from "../shared/conditions/index.ts";
+import { inPhases, type Reconciliation } from "../shared/framework/index.ts";
+import { isDeleting, isPaused, type MachinePool, machinePools, ownerName } from "../shared/objects/index.ts";
 import { bootstrapRevision } from "./bootstrap.ts";
 import { createMember, propagateMetadata, removeMember, removeStrandedMachines } from "./changes.ts";
-import type { Blueprint } from "./drift.ts";
-import { cachedRoster, hetznerMachines, liveRoster, providerIDsOf, strandedMachines } from "./members.ts";
-import type { Plan } from "./plan.ts";
+import type { Template } from "./drift.ts";
+import { cachedMembers, hetznerMachines, liveMembers, providerIDsOf, strandedMachines } from "./members.ts";
+import type { PoolPlan } from "./plan.ts";
 import { reportPool } from "./status.ts";
-import { type Survey, surveyPool } from "./survey.ts";
+import { type PoolSurvey, surveyPool } from "./survey.ts";
 
-type PoolPass = Pass<HetznerMachinePool>;
+type PoolReconciliation = Reconciliation<HetznerMachinePool>;
 
-/** Creates in one pass. A large pool then shows its progress, and notices a change of mind. */
-const CREATES_PER_PASS = 100;
+/** Creates in one reconcile. A large pool then shows its progress, and notices a change of mind. */
+const CREATES_PER_RECONCILE = 100;
 
-export async function applyPool(pass: PoolPass): Promise<Result> {
-  const owner = machinePoolOf(pass);
-  if (owner.state !== "ready") return owner;
-  const machinePool = owner.status;
-  await publishServers(pass);
-  if (isDeleting(machinePool) || isDeleting(pass.context.caches.clusterOf(pass.object))) {
+interface PoolScope {
+  readonly reconciliation: PoolReconciliation;
+  readonly machinePool: MachinePool;
+}
+
+export const applyPool = inPhases<HetznerMachinePool, PoolScope>({ run: findMachinePool }, [
+  { run: publishServers },
+  { run: scaleAndRoll },
+]);
+
+async function scaleAndRoll({ reconciliation, machinePool }: PoolScope): Promise<Result> {
+  if (isDeleting(machinePool) || isDeleting(reconciliation.context.caches.clusterOf(reconciliation.object))) {
     return waiting("Deleting", "The MachinePool or its Cluster is being deleted.");
   }
-  const bootstrap = await bootstrapRevision(pass, machinePool);
+  const bootstrap = await bootstrapRevision(reconciliation, machinePool);
   if (bootstrap.state !== "ready") return bootstrap;
-  const blueprint = blueprintOf(pass, machinePool, bootstrap.status);
+  const template = templateOf(reconciliation, machinePool, bootstrap.status);
 
-  const cached = await surveyPool(pass, machinePool, blueprint, cachedRoster(pass));
+  const cached = await surveyPool(reconciliation, machinePool, template, cachedMembers(reconciliation));
   if (cached.state !== "ready") return cached;
-  await propagateMetadata(pass, machinePool, cached.status.roster);
-  if (!callsForChange(cached.status)) return reportPool(pass, blueprint, cached.status);
+  await propagateMetadata(reconciliation, machinePool, cached.status.objects);
+  if (!callsForChange(cached.status)) return reportPool(reconciliation, template, cached.status);
 
-  const live = await surveyPool(pass, machinePool, blueprint, await liveRoster(pass));
+  const live = await surveyPool(reconciliation, machinePool, template, await liveMembers(reconciliation));
   if (live.state !== "ready") return live;
-  await shrink(pass, live.status);
-  const grown = await grow(pass, machinePool, blueprint, live.status.plan);
-  const outcome = reportPool(pass, blueprint, live.status);
+  await shrink(reconciliation, live.status);
+  const grown = await grow(reconciliation, machinePool, template, live.status.plan);
+  const outcome = reportPool(reconciliation, template, live.status);
   return grown.state === "ready" ? outcome : grown;
 }
 
-/** Sees every member off, through its Machine. */
-export async function removePool(pass: PoolPass): Promise<Result> {
-  const roster = await liveRoster(pass);
-  for (const { metadata } of roster.members) await removeMember(pass, roster, metadata.name);
-  await removeStrandedMachines(pass, roster);
-  const { length } = roster.members;
+/** Deletes every member, through its Machine. */
+export async function removePool(reconciliation: PoolReconciliation): Promise<Result> {
+  const objects = await liveMembers(reconciliation);
+  for (const { metadata } of objects.members) await removeMember(reconciliation, objects, metadata.name);
+  await removeStrandedMachines(reconciliation, objects);
+  const { length } = objects.members;
   return length === 0 ? ready() : waiting("Deleting", `Machines that are still being deleted: ${length}.`, 30_000);
 }
 
-function machinePoolOf({ context, object }: PoolPass): Result<MachinePool> {
+function findMachinePool(reconciliation: PoolReconciliation): Result<PoolScope> {
+  const { context, object } = reconciliation;
   const name = ownerName(object, machinePools) ?? "";
   const machinePool = context.caches.pools?.machinePools.get(keyOf({ namespace: object.metadata.namespace, name }));
   if (!machinePool) return waiting("WaitingForMachinePool", "No MachinePool owns this pool yet.");
@@ -63,27 +68,28 @@ function machinePoolOf({ context, object }: PoolPass): Result<MachinePool> {
       `MachinePool ${name} now uses ${ref.kind} ${ref.name}. Delete this pool to remove its servers.`,
     );
   }
-  return hasAnnotation(machinePool, PAUSED_ANNOTATION)
+  return isPaused(machinePool)
     ? waiting("Paused", `MachinePool ${name} is paused.`)
-    : ready(machinePool);
+    : ready({ reconciliation, machinePool });
 }
 
 /** Cluster API deletes the Node of an ID that leaves the list, without a drain, so no cache is believed on that. */
-async function publishServers(pass: PoolPass): Promise<void> {
-  const cached = new Set(providerIDsOf(cachedRoster(pass)));
-  const shrinks = pass.object.spec.providerIDList?.some((id) => !cached.has(id));
-  const providerIDList = shrinks ? providerIDsOf(await liveRoster(pass)) : [...cached];
-  await pass.store({ finalizer: true, spec: { providerIDList } });
+async function publishServers({ reconciliation }: PoolScope): Promise<Result> {
+  const cached = new Set(providerIDsOf(cachedMembers(reconciliation)));
+  const shrinks = reconciliation.object.spec.providerIDList?.some((id) => !cached.has(id));
+  const providerIDList = shrinks ? providerIDsOf(await liveMembers(reconciliation)) : [...cached];
+  await reconciliation.store({ finalizer: true, spec: { providerIDList } });
   // While `ready` is false Cluster API copies neither the list nor the count, so progress shows in conditions only.
-  Object.assign(pass.status, {
+  Object.assign(reconciliation.status, {
     ready: true,
     initialization: { provisioned: true },
     infrastructureMachineKind: hetznerMachines.kind,
     replicas: providerIDList.length,
   });
+  return ready();
 }
 
-function blueprintOf({ context, object }: PoolPass, { spec }: MachinePool, bootstrap: string): Blueprint {
+function templateOf({ context, object }: PoolReconciliation, { spec }: MachinePool, bootstrap: string): Template {
   const { failureDomain, version } = spec.template.spec;
   return {
     spec: object.spec.template.spec,
@@ -94,23 +100,28 @@ function blueprintOf({ context, object }: PoolPass, { spec }: MachinePool, boots
   };
 }
 
-function callsForChange({ plan, roster }: Survey): boolean {
-  return plan.create.length + plan.remove.length + strandedMachines(roster).length > 0;
+function callsForChange({ plan, objects }: PoolSurvey): boolean {
+  return plan.create.length + plan.remove.length + strandedMachines(objects).length > 0;
 }
 
-async function shrink(pass: PoolPass, { roster, plan, drift }: Survey): Promise<void> {
-  await removeStrandedMachines(pass, roster);
+async function shrink(reconciliation: PoolReconciliation, { objects, plan, drift }: PoolSurvey): Promise<void> {
+  await removeStrandedMachines(reconciliation, objects);
   for (const { member, cause } of plan.remove) {
-    await removeMember(pass, roster, member.name);
+    await removeMember(reconciliation, objects, member.name);
     const why = cause === "outdated" ? `${cause} (${drift.get(member.name)})` : cause;
-    pass.context.events.normal(pass.object, "RemovingMachine", `Removing ${member.name}: ${why}.`);
+    reconciliation.context.events.normal(reconciliation.object, "RemovingMachine", `Removing ${member.name}: ${why}.`);
   }
 }
 
-async function grow(pass: PoolPass, machinePool: MachinePool, blueprint: Blueprint, plan: Plan): Promise<Result> {
+async function grow(
+  reconciliation: PoolReconciliation,
+  machinePool: MachinePool,
+  template: Template,
+  plan: PoolPlan,
+): Promise<Result> {
   try {
-    for (const domain of plan.create.slice(0, CREATES_PER_PASS))
-      await createMember(pass, machinePool, blueprint, domain);
+    for (const domain of plan.create.slice(0, CREATES_PER_RECONCILE))
+      await createMember(reconciliation, machinePool, template, domain);
     return ready();
   } catch (error) {
     if (!(error instanceof KubeError) || ![400, 403, 422].includes(error.status)) throw error;

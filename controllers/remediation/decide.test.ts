@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { decide, REMEDIATE_ANNOTATION } from "./decide.ts";
+import { REMEDIATE_ANNOTATION } from "../shared/objects/index.ts";
+import { decide } from "./decide.ts";
 
 const nowMs = Date.parse("2026-12-01T12:00:00Z");
 const ago = (seconds) => new Date(nowMs - seconds * 1000).toISOString();

@@ -1,11 +1,10 @@
 /** What to do next about an unhealthy Machine. */
 import type { HetznerMachine, HetznerRemediationSpec, HetznerRemediationStatus } from "../../api/v1beta2/index.ts";
-import { formatDuration, getCondition, isConditionTrue } from "../../runtime/index.ts";
-import type { Machine } from "../shared/kinds.ts";
-import type { Reason } from "../shared/reasons.ts";
-import { hasAnnotation } from "../shared/state.ts";
+import { formatDuration } from "../../lib/duration.ts";
+import { getCondition, isConditionTrue } from "../../runtime/index.ts";
+import type { Reason } from "../shared/conditions/index.ts";
+import { hasAnnotation, type Machine, REMEDIATE_ANNOTATION } from "../shared/objects/index.ts";
 
-export const REMEDIATE_ANNOTATION = "cluster.x-k8s.io/remediate-machine";
 /** How long the health check gets to notice a Node that is back. */
 export const VERDICT_MS = 60_000;
 
@@ -20,7 +19,7 @@ export const OUTAGES: ReadonlySet<string> = new Set<Reason>([
   "WaitingForCredentials",
 ]);
 
-export interface Case {
+export interface Observed {
   readonly requestedAtMs: number;
   readonly strategy: HetznerRemediationSpec["strategy"];
   readonly status: HetznerRemediationStatus;
@@ -39,7 +38,7 @@ export type Step =
   | { do: "let-start"; delayMs?: number }
   | { do: "replace"; why: string };
 
-export function decide(facts: Case): Step {
+export function decide(facts: Observed): Step {
   const { strategy, status, machine, infraMachine, nowMs } = facts;
   const conditions = machine.status?.conditions;
   if (isConditionTrue(conditions, "HealthCheckSucceeded")) return { do: "healthy" };
@@ -63,7 +62,7 @@ export function decide(facts: Case): Step {
   return { do: "replace", why: `It is still unhealthy after reboot ${status.retryCount}.` };
 }
 
-function firstStep({ strategy, machine, infraMachine, requestedAtMs, nowMs }: Case): Step {
+function firstStep({ strategy, machine, infraMachine, requestedAtMs, nowMs }: Observed): Step {
   const server = getCondition(infraMachine.status?.conditions, "Ready");
   if (!infraMachine.spec.providerID) {
     const isLate = server?.reason === "ServerStarting" || OUTAGES.has(server?.reason ?? "");

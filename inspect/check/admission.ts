@@ -3,11 +3,12 @@ import { withDefaults } from "../../api/defaults.ts";
 import { findKind, findVersion } from "../../api/families.ts";
 import { type Finding, quote, refuse, under } from "../../api/finding.ts";
 import { admit, convert } from "../../api/index.ts";
-import { isJsonObject, type JsonObject, objectAt } from "../../api/json.ts";
+import { type JsonObject, objectAt } from "../../api/json.ts";
 import { kindSchema } from "../../api/kind-schemas.ts";
 import { API_VERSION, GROUP, PLURALS, VERSIONS } from "../../api/names.ts";
 import { checkLabel } from "../../api/rules/shared.ts";
 import type { JsonSchema } from "../../api/schema.ts";
+import { isRecord } from "../../lib/json.ts";
 import { closest, didYouMean } from "../suggest.ts";
 import { textAt, walk } from "./fields.ts";
 import type { Manifest } from "./problem.ts";
@@ -88,7 +89,7 @@ function unknownFields(object: JsonObject, known: readonly string[]): Finding[] 
 }
 
 export function* checkMetadata(metadata: unknown, isNamespaced: boolean): Generator<Finding> {
-  if (!isJsonObject(metadata)) return yield refuse("name", "is missing", "Set it");
+  if (!isRecord(metadata)) return yield refuse("name", "is missing", "Set it");
   yield* unknownFields(metadata, METADATA_FIELDS);
   const { name, namespace, generateName } = metadata;
   const fix = "Use a-z, 0-9 and '-', with a letter or digit at both ends";
@@ -110,7 +111,7 @@ export function* checkMetadata(metadata: unknown, isNamespaced: boolean): Genera
     yield refuse("namespace", `${quote(namespace)} is not a valid namespace`, fix);
 
   for (const field of ["labels", "annotations"]) {
-    if (!isJsonObject(metadata[field] ?? {})) yield refuse(field, "is not a map", "Write key: value pairs");
+    if (!isRecord(metadata[field] ?? {})) yield refuse(field, "is not a map", "Write key: value pairs");
     for (const [key, value] of Object.entries(objectAt(metadata, [field]))) {
       const text = value ?? "";
       if (typeof text !== "string") yield notText(`${field}.${key}`, value);

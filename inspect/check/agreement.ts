@@ -7,13 +7,13 @@ import { CORE_GROUP, textAt } from "./fields.ts";
 import { checkKubeletFlags, flagIn } from "./kubelet-flags.ts";
 import { commandCalls, INSTALL_NODE } from "./node-commands.ts";
 import { checkNodeRanges } from "./node-ranges.ts";
-import type { Plan } from "./plan.ts";
+import type { ClusterPlan } from "./plan.ts";
 import { type Problem, problemIn } from "./problem.ts";
 
 /** The first minor version of Kubernetes whose API server refuses --cloud-provider. */
 const MINOR_WITHOUT_CLOUD_PROVIDER = 33;
 
-export function* checkAgreement(plans: readonly Plan[], bundle: Bundle): Generator<Problem> {
+export function* checkAgreement(plans: readonly ClusterPlan[], bundle: Bundle): Generator<Problem> {
   for (const plan of plans) yield* checkCluster(plan, bundle);
   // For an upgrade, the control plane is often applied without its Cluster.
   const planned = new Set(plans.flatMap(({ groups }) => groups.map(({ source }) => source)));
@@ -23,7 +23,7 @@ export function* checkAgreement(plans: readonly Plan[], bundle: Bundle): Generat
   }
 }
 
-function* checkCluster(plan: Plan, bundle: Bundle): Generator<Problem> {
+function* checkCluster(plan: ClusterPlan, bundle: Bundle): Generator<Problem> {
   const { cluster, infrastructure, groups, isManagedElsewhere } = plan;
   const bootstraps = groups.flatMap((group) => bootstrapOf(group, bundle) ?? []);
   const controlPlane = cluster && bundle.follow(cluster, valueAt(cluster.object, ["spec", "controlPlaneRef"]));

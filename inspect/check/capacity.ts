@@ -1,11 +1,11 @@
 /** Whether the parts of one cluster fit together. */
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import { listAt } from "../../api/json.ts";
-import { type Cidr, contains, parseCidr } from "../../api/rules/cidr.ts";
 import { SERVERS_PER_GROUP } from "../../hetzner/spread.ts";
 import type { LoadBalancerType } from "../../hetzner/wire.ts";
+import { formatRange, type IPRange, overlap, parseRange } from "../../lib/ip-range.ts";
 import { didYouMean } from "../suggest.ts";
-import type { Group, Plan } from "./plan.ts";
+import type { Group, ClusterPlan } from "./plan.ts";
 import { type Problem, problemIn } from "./problem.ts";
 
 const NETWORK_MEMBERS = 100;
@@ -22,33 +22,33 @@ export const KNOWN_BALANCERS: readonly BalancerLimits[] = [
   { name: "lb31", max_targets: 150, max_services: 30 },
 ];
 
-export function* checkPlan(plan: Plan, balancers: readonly BalancerLimits[]): Generator<Problem> {
+export function* checkPlan(plan: ClusterPlan, balancers: readonly BalancerLimits[]): Generator<Problem> {
   yield* checkRanges(plan);
   yield* checkNetworkSize(plan);
   yield* checkBalancers(plan, balancers);
   for (const group of plan.groups) yield* checkGroup(plan, group);
 }
 
-export function overlap(a: Cidr | undefined, b: Cidr | undefined): boolean {
-  return contains(a, b) || contains(b, a);
-}
-
-function* checkRanges(plan: Plan): Generator<Problem> {
+function* checkRanges(plan: ClusterPlan): Generator<Problem> {
   const { cluster, infrastructure } = plan;
   if (!cluster) return;
   const network = infrastructure?.spec.hcloudNetwork?.enabled ? infrastructure.spec.hcloudNetwork : undefined;
   const subnet =
-    network && (!network.existing || network.createSubnet) ? parseCidr(network.subnetCidrBlock) : undefined;
-  const whole = network && !network.existing ? parseCidr(network.cidrBlock) : undefined;
+    network && (!network.existing || network.createSubnet) ? parseRange(network.subnetCidrBlock) : undefined;
+  const whole = network && !network.existing ? parseRange(network.cidrBlock) : undefined;
   const blocks = (part: string): unknown[] => listAt(cluster.object, ["spec", "clusterNetwork", part, "cidrBlocks"]);
-  const parse = (block: unknown): Cidr | undefined => (typeof block === "string" ? parseCidr(block) : undefined);
+  const parse = (block: unknown): IPRange | undefined => (typeof block === "string" ? parseRange(block) : undefined);
   const pods = blocks("pods").map(parse);
   for (const part of ["pods", "services"]) {
     for (const [index, block] of blocks(part).entries()) {
       const [range, field] = [parse(block), `spec.clusterNetwork.${part}.cidrBlocks[${index}]`];
-      const collides = (what: string, other: Cidr | undefined, report: typeof refuse): Finding | undefined =>
+      const collides = (what: string, other: IPRange | undefined, report: typeof refuse): Finding | undefined =>
         overlap(range, other)
-          ? report(field, `${quote(block)} overlaps ${what} ${other?.network}`, "Choose ranges that do not overlap")
+          ? report(
+              field,
+              `${quote(block)} overlaps ${what} ${other && formatRange(other)}`,
+              "Choose ranges that do not overlap",
+            )
           : undefined;
       const finding = range
         ? (collides("the servers' subnet", subnet, refuse) ??
@@ -63,7 +63,7 @@ function* checkRanges(plan: Plan): Generator<Problem> {
       if (finding) yield problemIn(cluster, "capacity", finding);
     }
   }
-  const ranges = pods.filter((range) => range?.address.kind() === "ipv4");
+  const ranges = pods.filter((range) => range?.family === "ipv4");
   const nodes = ranges.reduce((sum, range) => sum + Math.floor(2 ** (NODE_RANGE_BITS - (range?.bits ?? 0))), 0);
   if (ranges.length > 0)
     yield* exceeds(
@@ -75,12 +75,12 @@ function* checkRanges(plan: Plan): Generator<Problem> {
     );
 }
 
-function* checkNetworkSize({ infrastructure, groups }: Plan): Generator<Problem> {
+function* checkNetworkSize({ infrastructure, groups }: ClusterPlan): Generator<Problem> {
   const { hcloudNetwork: network, controlPlaneLoadBalancer: balancer } = infrastructure?.spec ?? {};
   if (!network?.enabled) return;
   const beside = balancer?.enabled ? " beside the load balancer" : "";
   const taken = balancer?.enabled ? 1 : 0;
-  const bits = network.existing && !network.createSubnet ? 0 : (parseCidr(network.subnetCidrBlock)?.bits ?? 0);
+  const bits = network.existing && !network.createSubnet ? 0 : (parseRange(network.subnetCidrBlock)?.bits ?? 0);
   const inSubnet = Math.max(0, 2 ** (32 - bits) - RESERVED_ADDRESSES - taken);
   const inNetwork = NETWORK_MEMBERS - taken;
   yield* inSubnet < inNetwork
@@ -100,7 +100,10 @@ function* checkNetworkSize({ infrastructure, groups }: Plan): Generator<Problem>
       );
 }
 
-function* checkBalancers({ infrastructure, groups }: Plan, types: readonly BalancerLimits[]): Generator<Problem> {
+function* checkBalancers(
+  { infrastructure, groups }: ClusterPlan,
+  types: readonly BalancerLimits[],
+): Generator<Problem> {
   const { controlPlaneLoadBalancer: balancer, cloudController } = infrastructure?.spec ?? {};
   const api =
     balancer?.enabled && !balancer.name && !balancer.id ? types.find(({ name }) => name === balancer.type) : undefined;
@@ -131,7 +134,7 @@ function* checkBalancers({ infrastructure, groups }: Plan, types: readonly Balan
   );
 }
 
-function* checkGroup({ infrastructure, isManagedElsewhere }: Plan, group: Group): Generator<Problem> {
+function* checkGroup({ infrastructure, isManagedElsewhere }: ClusterPlan, group: Group): Generator<Problem> {
   const { machine } = group;
   if (!machine) return;
   const { placementGroupName: name, existingPlacementGroup } = machine.spec;

@@ -1,6 +1,6 @@
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import type { HetznerClusterSpec, NetworkSpec } from "../../api/v1beta2/index.ts";
-import { attachmentSubnet } from "../../controllers/cluster/lookup.ts";
+import { attachmentSubnet } from "../../controllers/shared/resources/index.ts";
 import type { Network } from "../../hetzner/wire.ts";
 import { didYouMean } from "../suggest.ts";
 import { checkLocation, type ProjectView } from "./project.ts";

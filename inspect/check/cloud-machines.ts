@@ -1,8 +1,7 @@
 /** Asks the machine controller's own functions what a group of machines would get. */
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import type { HetznerMachineSpec } from "../../api/v1beta2/index.ts";
-import { type Candidate, candidatesFor } from "../../controllers/machine/choice.ts";
-import { findImage, NAME_LABEL } from "../../controllers/machine/image.ts";
+import { type Candidate, candidatesFor, findImage, NAME_LABEL } from "../../controllers/shared/server/index.ts";
 import type { Image } from "../../hetzner/wire.ts";
 import { didYouMean } from "../suggest.ts";
 import { checkLocation, type ProjectView } from "./project.ts";

@@ -1,10 +1,11 @@
 /** Checks plans against a project, and prices what they would create. */
 import type { Finding } from "../../api/finding.ts";
+import { addressRate, rateIn } from "../../hetzner/prices.ts";
 import { SERVERS_PER_GROUP } from "../../hetzner/spread.ts";
-import { addressCents, amount, monthlyCents, totalOf } from "../prices.ts";
+import { amount, monthlyCents, totalOf } from "../prices.ts";
 import { checkClusterInCloud } from "./cloud-cluster.ts";
 import { checkMachineReferences, chooseServer } from "./cloud-machines.ts";
-import type { Group, Plan } from "./plan.ts";
+import type { Group, ClusterPlan } from "./plan.ts";
 import { type Problem, problemIn } from "./problem.ts";
 import { checkLocation, type ProjectView } from "./project.ts";
 
@@ -32,7 +33,11 @@ export interface Estimate {
 
 type Line = Omit<Planned, "cluster" | "monthlyCost"> & { cents: number | undefined };
 
-export async function checkInCloud(view: ProjectView, plans: readonly Plan[], problems: Problem[]): Promise<Estimate> {
+export async function checkInCloud(
+  view: ProjectView,
+  plans: readonly ClusterPlan[],
+  problems: Problem[],
+): Promise<Estimate> {
   const resources: Planned[] = [];
   for (const plan of plans) {
     const { infrastructure } = plan;
@@ -53,7 +58,7 @@ export async function checkInCloud(view: ProjectView, plans: readonly Plan[], pr
   return { currency: view.pricing.currency, monthlyCost: totalOf(resources), complete, resources };
 }
 
-function* sharedLines({ balancerTypes }: ProjectView, { infrastructure, groups }: Plan): Generator<Line> {
+function* sharedLines({ balancerTypes }: ProjectView, { infrastructure, groups }: ClusterPlan): Generator<Line> {
   const {
     hcloudNetwork: network,
     controlPlaneLoadBalancer: balancer,
@@ -78,14 +83,14 @@ function* sharedLines({ balancerTypes }: ProjectView, { infrastructure, groups }
     type: balancer.type,
     location: balancer.region,
     count: 1,
-    cents: monthlyCents(prices, balancer.region),
+    cents: monthlyCents(rateIn(prices, balancer.region)),
   };
 }
 
 /** Machines are taken to spread evenly over the locations that they may be in. */
 async function checkGroup(
   view: ProjectView,
-  plan: Plan,
+  plan: ClusterPlan,
   group: Group,
   zone: string | undefined,
   problems: Problem[],
@@ -123,7 +128,7 @@ async function checkGroup(
       type: chosen?.type.name,
       location,
       count,
-      cents: chosen && monthlyCents(chosen.type.prices, location),
+      cents: chosen && monthlyCents(rateIn(chosen.type.prices, location)),
     });
     const hasIPv4 = (spec.publicNetwork?.enableIPv4 ?? true) || !plan.infrastructure?.spec.hcloudNetwork?.enabled;
     if (hasIPv4 && !spec.publicNetwork?.primaryIPs?.length)
@@ -133,7 +138,7 @@ async function checkGroup(
         type: "ipv4",
         location,
         count,
-        cents: addressCents(view.pricing, "ipv4", location),
+        cents: monthlyCents(addressRate(view.pricing, "ipv4", location)),
       });
   }
   problems.push(...findings.map((finding) => machine.at("cloud", finding)));

@@ -1,6 +1,6 @@
 /** Cluster API's kinds have no schema here. What the other checks read of them is vetted, so that none misreads it. */
 import { type Finding, quote, refuse, under } from "../../api/finding.ts";
-import { isJsonObject } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 import { closest } from "../suggest.ts";
 import { checkMetadata } from "./admission.ts";
 import { CORE_GROUP, isClusterApiGroup, textAt, walk } from "./fields.ts";
@@ -31,7 +31,7 @@ export function* checkClusterApiObject({ object, group, kind }: Manifest): Gener
       yield refuse(field, `${quote(value)} is not a count`, "Write a whole number, without quotes");
     if (/^spec\.clusterNetwork\.\w+\.cidrBlocks$/.test(field) && !Array.isArray(value))
       yield refuse(field, "is not a list", "Put it in brackets");
-    const isReference = REFERENCE.test(field) && isJsonObject(value) && Object.keys(value).length > 0;
+    const isReference = REFERENCE.test(field) && isRecord(value) && Object.keys(value).length > 0;
     if (!isReference || kind.endsWith("Template")) continue;
     for (const key of ["kind", "name"])
       if (!textAt(value, key)) yield refuse(`${field}.${key}`, "is missing, or is not text", "Set it");

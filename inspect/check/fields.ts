@@ -1,5 +1,6 @@
 /** Reading objects that nothing has validated. */
-import { isJsonObject, valueAt } from "../../api/json.ts";
+import { valueAt } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 
 export const CORE_GROUP = "cluster.x-k8s.io";
 
@@ -25,6 +26,6 @@ export function isWithin(field: string, parent: string): boolean {
 export function* walk(value: unknown, field: string): Generator<[field: string, value: unknown]> {
   yield [field, value];
   if (Array.isArray(value)) for (const [index, item] of value.entries()) yield* walk(item, `${field}[${index}]`);
-  else if (isJsonObject(value))
+  else if (isRecord(value))
     for (const [key, item] of Object.entries(value)) yield* walk(item, field ? `${field}.${key}` : key);
 }

@@ -1,5 +1,6 @@
 /** The part of Go's templates that ClusterClasses commonly use: fields, if, else, range, quote and toJson. */
-import { isJsonObject, valueAt } from "../../api/json.ts";
+import { valueAt } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 
 type Piece = string | { action: string; body: Piece[]; otherwise: Piece[] };
 
@@ -52,7 +53,7 @@ function run({ action, body, otherwise }: Exclude<Piece, string>, dot: unknown):
   const value = valueAt(dot, path.split(".").filter(Boolean));
   if (!path || (path.startsWith(".builtin") && typeof value !== "string")) throw new Unsupported();
   if (keyword === "if" || keyword === "range") {
-    const isSet = Array.isArray(value) || isJsonObject(value) ? Object.keys(value).length > 0 : Boolean(value);
+    const isSet = Array.isArray(value) || isRecord(value) ? Object.keys(value).length > 0 : Boolean(value);
     if (!isSet || keyword === "if") return render(isSet ? body : otherwise, dot);
     if (!Array.isArray(value)) throw new Unsupported();
     return value.map((item) => render(body, item)).join("");

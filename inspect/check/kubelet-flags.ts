@@ -1,7 +1,8 @@
 /** Whether every kubelet of a cluster has the flags that the rest of the cluster counts on. */
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
-import { isJsonObject, type JsonObject, listAt, type Path, valueAt } from "../../api/json.ts";
+import { type JsonObject, listAt, type Path, valueAt } from "../../api/json.ts";
 import type { HetznerClusterSpec } from "../../api/v1beta2/index.ts";
+import { isRecord } from "../../lib/json.ts";
 import type { Bootstrap } from "./bootstrap.ts";
 import { textAt } from "./fields.ts";
 import { commandCalls, INSTALL_NODE } from "./node-commands.ts";
@@ -19,7 +20,7 @@ interface Need {
 /** Reads a flag in the shape of either Cluster API version: a map, or a list of names and values. */
 export function flagIn(config: JsonObject, path: Path, name: string): { field: string; value: unknown } | undefined {
   const [flags, field] = [valueAt(config, path), path.join(".")];
-  if (isJsonObject(flags))
+  if (isRecord(flags))
     return Object.hasOwn(flags, name) ? { field: `${field}.${name}`, value: flags[name] } : undefined;
   const list = listAt(config, path);
   const index = list.findLastIndex((flag) => textAt(flag, "name") === name);

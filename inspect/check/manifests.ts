@@ -1,5 +1,6 @@
 import { quote } from "../../api/finding.ts";
-import { isJsonObject, type JsonObject } from "../../api/json.ts";
+import type { JsonObject } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 import { closest } from "../suggest.ts";
 import { splitDocuments } from "./chunks.ts";
 import { groupOf, isWithin, textAt } from "./fields.ts";
@@ -62,7 +63,7 @@ interface Located {
 }
 
 function* objectsIn(value: unknown, line: number, reader: YamlReader): Generator<Located> {
-  if (!isJsonObject(value)) {
+  if (!isRecord(value)) {
     const fix = Array.isArray(value)
       ? "Separate objects with ---, or put them in the items of a List"
       : "Remove it, or start it with #";
@@ -78,7 +79,7 @@ function* objectsIn(value: unknown, line: number, reader: YamlReader): Generator
   if (!Array.isArray(items)) return yield { object: value, line };
   for (const [index, item] of items.entries()) {
     // The items of a typed list may leave out what the list says.
-    if (isJsonObject(item) && !item.kind && !item.apiVersion)
+    if (isRecord(item) && !item.kind && !item.apiVersion)
       Object.assign(item, { apiVersion: value.apiVersion, kind: textAt(value, "kind").replace(/List$/, "") });
     yield* objectsIn(item, reader.lineOf(items, String(index)) ?? line, reader);
   }

@@ -1,10 +1,10 @@
 /** Whether the ranges in which a node looks for its private address are those of the cluster's network. */
+import { isDeepStrictEqual } from "node:util";
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import type { JsonObject } from "../../api/json.ts";
-import { contains, parseCidr } from "../../api/rules/cidr.ts";
 import type { HetznerClusterSpec } from "../../api/v1beta2/index.ts";
+import { isPrivate, overlap, parseRange, within } from "../../lib/ip-range.ts";
 import type { Bootstrap } from "./bootstrap.ts";
-import { overlap } from "./capacity.ts";
 import { walk } from "./fields.ts";
 import { commandCalls, fileCalls, INSTALL_NODE, KEEP_DEFAULT_ROUTE } from "./node-commands.ts";
 import { readValue } from "./yaml.ts";
@@ -19,14 +19,14 @@ export function* checkNodeRanges({ provider, config }: Bootstrap, cluster: Hetzn
     if (!network) {
       const message = "install-node waits for a private address, but the cluster has no network";
       yield refuse(field, message, "Set hcloudNetwork.enabled to true");
-    } else if (range && !contains(parseCidr(range), parseCidr(network.subnetCidrBlock))) {
+    } else if (range && !within(parseRange(network.subnetCidrBlock), parseRange(range))) {
       const message = `install-node looks for the node's address in ${quote(range)}, which does not hold the servers' subnet ${network.subnetCidrBlock}`;
       yield mismatch(field, message, network);
     }
   }
   for (const { field, words } of fileCalls(config, KEEP_DEFAULT_ROUTE)) {
     const [range] = words;
-    if (!network || !range || parseCidr(range)?.network === parseCidr(network.cidrBlock)?.network) continue;
+    if (!network || !range || isDeepStrictEqual(parseRange(range), parseRange(network.cidrBlock))) continue;
     const message = `keep-default-route looks for a route to ${quote(range)}, but the network is ${network.cidrBlock}`;
     yield mismatch(field, message, network);
   }
@@ -41,18 +41,17 @@ function mismatch(field: string, message: string, { existing, cidrBlock }: Netwo
 
 /** These are warnings, because a Talos node may have another private interface, such as WireGuard's. */
 function* checkTalos(config: JsonObject, network: Network): Generator<Finding> {
-  const [whole, subnet] = [parseCidr(network.cidrBlock), parseCidr(network.subnetCidrBlock)];
+  const [whole, subnet] = [parseRange(network.cidrBlock), parseRange(network.subnetCidrBlock)];
   for (const [field, name, value] of talosSettings(config)) {
     const setting = /(validSubnets|advertisedSubnets)$/.exec(name)?.[1];
-    const ranges = setting && Array.isArray(value) ? value.map((each) => parseCidr(String(each))) : [];
-    const isPrivate = ranges.some((range) => range?.address.range() === "private");
-    if (isPrivate && !ranges.some((range) => overlap(range, subnet))) {
+    const ranges = setting && Array.isArray(value) ? value.map((each) => parseRange(String(each))) : [];
+    if (ranges.some(isPrivate) && !ranges.some((range) => overlap(range, subnet))) {
       const message = `${setting} is ${quote(value)}, but the servers' subnet is ${network.subnetCidrBlock}`;
       yield warn(field, message, `Write ${network.cidrBlock}`);
     }
     const probe = typeof value === "string" ? /^--iface-can-reach=([\d.]+)$/.exec(value)?.[1] : undefined;
-    const address = parseCidr(`${probe}/32`);
-    if (address?.address.range() === "private" && !contains(whole, address)) {
+    const address = parseRange(`${probe}/32`);
+    if (isPrivate(address) && !within(address, whole)) {
       const message = `Flannel uses the interface that reaches ${probe}, which is outside the network ${network.cidrBlock}`;
       yield warn(field, message, "Write an address of that network");
     }

@@ -37,7 +37,7 @@ export interface Group {
   use?: Use;
 }
 
-export interface Plan {
+export interface ClusterPlan {
   name: string;
   namespace: string;
   cluster: Manifest | undefined;
@@ -48,7 +48,7 @@ export interface Plan {
 }
 
 /** Objects that no Cluster of the files uses get a plan of their own, so that they are checked too. */
-export function plansOf(bundle: Bundle, problems: Problem[]): Plan[] {
+export function plansOf(bundle: Bundle, problems: Problem[]): ClusterPlan[] {
   const planner = new Planner(bundle, problems);
   return [
     ...bundle.ofKind(CORE_GROUP, "Cluster").flatMap((cluster) => planner.ofCluster(cluster) ?? []),
@@ -81,7 +81,7 @@ class Planner {
       for (const [, value] of walk(clusterClass.object.spec, "")) this.#used.add(bundle.follow(clusterClass, value));
   }
 
-  ofCluster(cluster: Manifest): Plan | undefined {
+  ofCluster(cluster: Manifest): ClusterPlan | undefined {
     const spec = objectAt(cluster.object, ["spec"]);
     const plan = spec.topology
       ? this.#ofTopology(cluster)
@@ -94,7 +94,7 @@ class Planner {
     return plan.infrastructure || plan.groups.length > 0 ? { ...plan, cluster } : undefined;
   }
 
-  *ofRest(): Generator<Plan> {
+  *ofRest(): Generator<ClusterPlan> {
     for (const workers of this.#workers.values()) {
       const [first] = workers;
       if (!first) continue;
@@ -110,7 +110,7 @@ class Planner {
     }
   }
 
-  #ofRoot({ name, namespace }: Manifest, infrastructure: Manifest | undefined): Plan {
+  #ofRoot({ name, namespace }: Manifest, infrastructure: Manifest | undefined): ClusterPlan {
     const isManagedElsewhere = MANAGED_BY_ANNOTATION in objectAt(infrastructure?.object, ["metadata", "annotations"]);
     return {
       name,
@@ -152,7 +152,7 @@ class Planner {
     return stored && { spec: valueAt(stored, path) as Spec, at };
   }
 
-  #ofTopology(cluster: Manifest): Plan {
+  #ofTopology(cluster: Manifest): ClusterPlan {
     const plan = this.#ofRoot(cluster, undefined);
     const { group, kind, namespace, name } = classOf(cluster);
     const clusterClass = this.#bundle.find(group, kind, namespace, name);

@@ -1,10 +1,10 @@
 import { type Finding, quote, refuse } from "../../api/finding.ts";
 import type { ResourceRef } from "../../api/v1beta2/index.ts";
 import { Catalogue } from "../../hetzner/catalogue.ts";
+import { type Pricing, readPricing } from "../../hetzner/prices.ts";
 import type { LoadBalancerType, Location, ServerType } from "../../hetzner/wire.ts";
-import { systemClock } from "../../runtime/index.ts";
+import { systemClock } from "../../lib/clock.ts";
 import type { ReadOnlyCloud } from "../connect.ts";
-import { type Pricing, readPricing } from "../prices.ts";
 import { didYouMean } from "../suggest.ts";
 
 type Named = { readonly id: number; readonly name: string };
@@ -46,7 +46,7 @@ export async function viewProject(cloud: ReadOnlyCloud): Promise<ProjectView> {
     ...cloud,
     catalogue,
     nowMs,
-    pricing: await readPricing(cloud),
+    pricing: await readPricing(cloud.client, cloud.caller),
     serverTypes: await catalogue.serverTypes(caller),
     balancerTypes: await catalogue.loadBalancerTypes(caller),
     locations: await catalogue.locations(caller),

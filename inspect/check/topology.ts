@@ -1,5 +1,6 @@
 /** Applies a ClusterClass's inline patches to our templates, as Cluster API would for one Cluster. */
-import { isJsonObject, type JsonObject, listAt, objectAt, valueAt } from "../../api/json.ts";
+import { type JsonObject, listAt, objectAt, valueAt } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 import type { Bundle, Target } from "./bundle.ts";
 import { textAt } from "./fields.ts";
 import { renderTemplate } from "./go-template.ts";
@@ -133,7 +134,7 @@ function apply(object: JsonObject, operation: unknown, variables: JsonObject): s
     parent.splice(index, op === "add" ? 0 : 1, ...(op === "remove" ? [] : [value]));
     return `${steps.join(".")}[${index}]`;
   }
-  if (!isJsonObject(parent) || last === "__proto__") return undefined;
+  if (!isRecord(parent) || last === "__proto__") return undefined;
   if (op === "remove") delete parent[last];
   else parent[last] = value;
   return [...steps, last].join(".");

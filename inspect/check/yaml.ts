@@ -1,8 +1,23 @@
 /** Reads YAML and JSON into the values that kubectl would send, and remembers the line of each. */
-import { Composer, type CST, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, Parser } from "yaml";
-import type { Document, Node, Scalar, YAMLError, YAMLMap } from "yaml";
+import {
+  Composer,
+  type CST,
+  type Document,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  type Node,
+  Parser,
+  type Scalar,
+  type YAMLError,
+  type YAMLMap,
+} from "yaml";
 import { quote } from "../../api/finding.ts";
-import { isJsonObject, type JsonObject } from "../../api/json.ts";
+import type { JsonObject } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 import { Unreadable } from "./problem.ts";
 import { resolvePlain } from "./scalars.ts";
 
@@ -165,7 +180,7 @@ export class YamlReader {
       }
       if (key === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN") {
         for (const source of [value].flat().toReversed()) {
-          if (!isJsonObject(source)) throw new Unreadable("<< merges something other than a map", "Correct it", line);
+          if (!isRecord(source)) throw new Unreadable("<< merges something other than a map", "Correct it", line);
           for (const [name, merged] of Object.entries(source)) {
             entries.set(name, merged);
             lines.set(name, this.lineOf(source, name) ?? line);

@@ -1,4 +1,4 @@
-import { REASON_GROUPS } from "../../controllers/shared/reasons.ts";
+import { REASON_GROUPS, sourceOf } from "../../controllers/shared/conditions/index.ts";
 import { type Condition, getCondition, type KubeObject } from "../../runtime/index.ts";
 
 /** Something that keeps a cluster from being ready. */
@@ -8,6 +8,8 @@ export interface Blocker {
   reason: string;
   message: string;
   next: string;
+  /** Absent where caphz cannot tell, as for most of what Cluster API reports. */
+  needsPerson?: boolean | undefined;
   since?: string | undefined;
   /** Of a server that runs. */
   publicIP?: string | undefined;
@@ -35,7 +37,7 @@ export function failing(object: WithConditions, type: string): Condition | undef
 
 /** Without `next`, the reason is taken to be one of caphz's, whose fix is known. */
 export function blockerOf(
-  object: KubeObject,
+  object: WithConditions,
   { type, status, reason, message, lastTransitionTime }: Condition,
   next?: string,
 ): Blocker {
@@ -43,16 +45,23 @@ export function blockerOf(
   return {
     object: nameOf(object),
     reason,
-    message: message || known?.meaning || `${type} is ${status}.`,
+    message: sourceOf(message).message || known?.meaning || `${type} is ${status}.`,
     next: next ?? (known ? known.fix || "Wait." : `Run: ${describeCommand(object)}`),
+    needsPerson: known && needsPerson(object, reason),
     since: lastTransitionTime,
   };
+}
+
+/** An object that a release without these two conditions wrote has neither. */
+function needsPerson({ status }: WithConditions, reason: string): boolean | undefined {
+  const [stalled, reconciling] = ["Stalled", "Reconciling"].map((type) => getCondition(status?.conditions, type));
+  return stalled ? stalled.reason === reason || undefined : reconciling && false;
 }
 
 /** What the conditions of one of caphz's objects say. */
 export function ownBlocker(object: WithConditions): Blocker | undefined {
   const paused = getCondition(object.status?.conditions, "Paused");
-  if (paused?.status === "True") return blockerOf(object, paused);
+  if (paused?.status === "True") return { ...blockerOf(object, paused), needsPerson: true };
   if (!getCondition(object.status?.conditions, "Ready")) {
     return {
       object: nameOf(object),
@@ -64,4 +73,10 @@ export function ownBlocker(object: WithConditions): Blocker | undefined {
   }
   const condition = failing(object, "CredentialsReady") ?? failing(object, "Ready");
   return condition && blockerOf(object, condition);
+}
+
+/** What needs a person although the object does its job, such as a mistake in the spec of a running cluster. */
+export function warningOf(object: WithConditions): Blocker | undefined {
+  const stalled = getCondition(object.status?.conditions, "Stalled");
+  return stalled && !ownBlocker(object) ? blockerOf(object, stalled) : undefined;
 }

@@ -1,6 +1,6 @@
-import { isDeleting, isManagedElsewhere } from "../../controllers/shared/state.ts";
+import { isDeleting, isManagedElsewhere } from "../../controllers/shared/objects/index.ts";
 import { getCondition, isConditionTrue, keyOf } from "../../runtime/index.ts";
-import { type Blocker, blockerOf, failing, nameOf, ownBlocker } from "./blocker.ts";
+import { type Blocker, blockerOf, failing, nameOf, ownBlocker, warningOf } from "./blocker.ts";
 import { machineBlockers } from "./machines.ts";
 import type { ClusterObjects } from "./objects.ts";
 
@@ -10,6 +10,8 @@ export interface Explanation {
   ready: boolean;
   /** The first one blocks the others. */
   blockers: Blocker[];
+  /** What needs a person, and blocks nothing. Absent when there is none. */
+  warnings?: Blocker[];
 }
 
 export function explain(objects: ClusterObjects): Explanation {
@@ -24,7 +26,12 @@ export function explain(objects: ClusterObjects): Explanation {
   const hosted = hetznerCluster && !infrastructure && failing(hetznerCluster, "CloudControllerReady");
   if (hosted) found.push(blockerOf(hetznerCluster, hosted));
   const blockers = found.filter((blocker) => blocker !== undefined);
-  return { cluster: keyOf(cluster), ready: blockers.length === 0, blockers };
+  const warnings = [hetznerCluster, ...objects.pools, ...objects.machines.map(({ infra }) => infra)]
+    .flatMap((object) => (object && warningOf(object)) ?? [])
+    .filter(
+      ({ object, reason }) => !blockers.some((blocker) => blocker.object === object && blocker.reason === reason),
+    );
+  return { cluster: keyOf(cluster), ready: blockers.length === 0, blockers, ...(warnings.length > 0 && { warnings }) };
 }
 
 function pauseBlocker({ cluster }: ClusterObjects): Blocker | undefined {
@@ -34,6 +41,7 @@ function pauseBlocker({ cluster }: ClusterObjects): Blocker | undefined {
     object: nameOf(cluster),
     reason: "Paused",
     message: "The Cluster is paused, so nothing is created, changed or deleted.",
+    needsPerson: true,
     next: `Unless it is being moved, run: kubectl patch -n ${namespace} cluster/${name} --type merge -p '{"spec":{"paused":false}}'`,
   };
 }
@@ -58,6 +66,7 @@ function infrastructureBlocker({ cluster, hetznerCluster }: ClusterObjects): Blo
     object: nameOf(cluster),
     reason: "InfrastructureMissing",
     message,
+    needsPerson: true,
     next: "Apply a HetznerCluster, and name it in spec.infrastructureRef.",
   };
 }

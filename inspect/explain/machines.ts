@@ -1,6 +1,5 @@
 import type { HetznerMachine } from "../../api/v1beta2/index.ts";
-import { isMachineKind, type Machine } from "../../controllers/shared/kinds.ts";
-import { isControlPlane, isDeleting } from "../../controllers/shared/state.ts";
+import { isControlPlane, isDeleting, isMachineKind, type Machine } from "../../controllers/shared/objects/index.ts";
 import { getCondition } from "../../runtime/index.ts";
 import { type Blocker, blockerOf, describeCommand, failing, nameOf, ownBlocker } from "./blocker.ts";
 import type { ClusterObjects } from "./objects.ts";
@@ -42,6 +41,7 @@ function machineBlocker(
       object: nameOf(machine),
       reason: "InfrastructureMissing",
       message,
+      needsPerson: true,
       next: "Create it, or delete the Machine to have it replaced.",
     };
   }

@@ -1,6 +1,6 @@
 import { CLUSTER_NAME_LABEL } from "../../api/names.ts";
 import type { HetznerCluster, HetznerMachine, HetznerMachinePool } from "../../api/v1beta2/index.ts";
-import * as kinds from "../../controllers/shared/kinds.ts";
+import * as kinds from "../../controllers/shared/objects/index.ts";
 import { isNotFound, type KubeClient, type KubeObject, type Resource } from "../../runtime/index.ts";
 import { didYouMean } from "../suggest.ts";
 

@@ -1,27 +1,37 @@
 import { table } from "../output.ts";
+import type { Blocker } from "./blocker.ts";
 import type { Explanation } from "./index.ts";
 
-export function renderExplanation({ cluster, blockers: [first, ...others] }: Explanation): string[] {
-  if (!first) return [`Cluster ${cluster} is ready.`];
+export function renderExplanation({ cluster, blockers: [first, ...others], warnings }: Explanation): string[] {
+  const [warning, ...otherWarnings] = warnings ?? [];
+  return [
+    `Cluster ${cluster} is ${first ? "not ready" : "ready"}.`,
+    ...(first ? [...describe("Blocked by", first), ...summarize("AFTER THAT", others)] : []),
+    ...(warning ? [...describe("Warning on", warning), ...summarize("MORE WARNINGS", otherWarnings)] : []),
+  ];
+}
+
+function describe(heading: string, blocker: Blocker): string[] {
+  const { needsPerson } = blocker;
   const fields = {
-    "Blocked by": first.object,
-    Reason: first.reason,
-    Since: first.since,
-    "Public IP": first.publicIP,
-    Why: first.message,
-    Next: first.next,
+    [heading]: blocker.object,
+    Reason: blocker.reason,
+    Outlook: needsPerson === undefined ? undefined : needsPerson ? "It needs a person." : "It should end by itself.",
+    Since: blocker.since,
+    "Public IP": blocker.publicIP,
+    Why: blocker.message,
+    Next: blocker.next,
   };
   const lines = Object.entries(fields).flatMap(([label, text]) =>
     (text?.split("\n") ?? []).map((line, index) => (index === 0 ? `${label}:` : "").padEnd(13) + line),
   );
-  const rows = [...Map.groupBy(others, ({ reason }) => reason)].map(([reason, like]) => [
+  return ["", ...lines];
+}
+
+function summarize(heading: string, blockers: readonly Blocker[]): string[] {
+  const rows = [...Map.groupBy(blockers, ({ reason }) => reason)].map(([reason, like]) => [
     reason,
     like.length > 1 ? `${like[0]?.object} and ${like.length - 1} more` : like[0]?.object,
   ]);
-  return [
-    `Cluster ${cluster} is not ready.`,
-    "",
-    ...lines,
-    ...(rows.length > 0 ? ["", ...table(["AFTER THAT", "ON"], rows)] : []),
-  ];
+  return rows.length > 0 ? ["", ...table([heading, "ON"], rows)] : [];
 }

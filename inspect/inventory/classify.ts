@@ -1,5 +1,5 @@
-import { clusterNameOf } from "../../controllers/shared/state.ts";
-import { LABEL, labelValue, ownerKey } from "../../hetzner/ownership.ts";
+import { clusterNameOf } from "../../controllers/shared/objects/index.ts";
+import { CAPH_CLUSTER_LABEL_PREFIX, LABEL, labelValue, ownerKey } from "../../hetzner/ownership.ts";
 import type { Labels } from "../../hetzner/wire.ts";
 import { totalOf } from "../prices.ts";
 import type { Owners } from "./management.ts";
@@ -27,8 +27,6 @@ export interface Classified {
 }
 
 type Group = Omit<ClusterInventory, "monthlyCost">;
-
-const CAPH_CLUSTER_LABEL = "caph-cluster-";
 
 /** Labels decide, as they do for the controllers. What has none belongs with the server that it is attached to. */
 export function classify(resources: readonly Listed[], owners: Owners | undefined): Classified {
@@ -68,10 +66,10 @@ function itemOf(
 }
 
 function ownerIn(labels: Labels): string | undefined {
-  const caph = Object.keys(labels).find((key) => key.startsWith(CAPH_CLUSTER_LABEL));
+  const caph = Object.keys(labels).find((key) => key.startsWith(CAPH_CLUSTER_LABEL_PREFIX));
   if (labels[LABEL.owner]) return `${labels[LABEL.ownerKind]}/${labels[LABEL.owner]}`;
   if (labels["hcloud-ccm/service-uid"]) return "a Service";
-  return caph && `CAPH cluster ${caph.slice(CAPH_CLUSTER_LABEL.length)}`;
+  return caph && `CAPH cluster ${caph.slice(CAPH_CLUSTER_LABEL_PREFIX.length)}`;
 }
 
 /** An unknown cluster was deleted if all that is left is what a deletion keeps. */

@@ -1,6 +1,7 @@
+import { readPricing } from "../../hetzner/prices.ts";
 import { errorMessage } from "../../runtime/index.ts";
 import { connectCloud, type ReadOnlyKube } from "../connect.ts";
-import { readPricing, totalOf } from "../prices.ts";
+import { totalOf } from "../prices.ts";
 import { type Classified, classify } from "./classify.ts";
 import { readOwners, tokensOf } from "./management.ts";
 import { type Listed, listResources } from "./resources.ts";
@@ -38,7 +39,7 @@ export async function takeInventory({ management, token, endpoint, progress }: I
   for (const [each, holder] of tokens) {
     try {
       const cloud = connectCloud(each, endpoint);
-      const pricing = await readPricing(cloud);
+      const pricing = await readPricing(cloud.client, cloud.caller);
       if (pricing.currency !== (currency ?? pricing.currency))
         throw new Error(`Its project is billed in ${pricing.currency}. List it on its own.`);
       for (const resource of await listResources(cloud, pricing, progress))

@@ -1,9 +1,17 @@
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
-import type { Claimant } from "../../controllers/shared/access.ts";
-import { type Credentials, credentialsIn, secretSourceOf } from "../../controllers/shared/credentials.ts";
-import * as kinds from "../../controllers/shared/kinds.ts";
-import type { Result } from "../../controllers/shared/reasons.ts";
-import { errorMessage, hasStatus, isNotFound, type KubeClient, keyOf, secrets } from "../../runtime/index.ts";
+import type { Claimant } from "../../controllers/shared/access/index.ts";
+import type { Result } from "../../controllers/shared/conditions/index.ts";
+import { type Credentials, credentialsIn, secretSourceOf } from "../../controllers/shared/framework/index.ts";
+import * as kinds from "../../controllers/shared/objects/index.ts";
+import {
+  errorMessage,
+  hasStatus,
+  isNotFound,
+  keyOf,
+  type KubeClient,
+  namespaces,
+  secrets,
+} from "../../runtime/index.ts";
 import type { ReadOnlyKube } from "../connect.ts";
 
 /** The objects that can own something at Hetzner. */
@@ -55,7 +63,7 @@ export async function tokensOf(
 export async function credentialsOf(kube: KubeClient, cluster: HetznerCluster): Promise<Result<Credentials>> {
   const { identityRef } = cluster.spec;
   const identity = identityRef && (await kube.get(kinds.identities, identityRef));
-  const namespace = identityRef && (await kube.get(kinds.namespaces, { name: cluster.metadata.namespace ?? "" }));
+  const namespace = identityRef && (await kube.get(namespaces, { name: cluster.metadata.namespace ?? "" }));
   const source = secretSourceOf(cluster, identity, namespace);
   return source.state === "ready"
     ? credentialsIn(await kube.get(secrets, source.status.secret), source.status)

@@ -1,10 +1,9 @@
 import { findKind } from "../../api/families.ts";
 import { valueAt } from "../../api/json.ts";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
-import { releaseObstacles } from "../../controllers/adoption/release.ts";
-import { isFromCaph } from "../../controllers/adoption/stage.ts";
-import { clusterKeyOf, isManagedElsewhere } from "../../controllers/shared/state.ts";
-import { type KubeClient, keyOf, type KubeObject } from "../../runtime/index.ts";
+import { isFromCaph, releaseObstacles } from "../../controllers/caph/index.ts";
+import { clusterKeyOf, isManagedElsewhere } from "../../controllers/shared/objects/index.ts";
+import { keyOf, type KubeClient, type KubeObject } from "../../runtime/index.ts";
 import { CAPH_FIELDS, fieldsBeyond } from "./caph-fields.ts";
 import { isPausedIn, type Management, readManagement, type Stored } from "./objects.ts";
 import type { ClusterReport, Report } from "./report.ts";

@@ -1,5 +1,5 @@
 /** The spec fields of CAPH v1.1.8. Whatever else an object holds, CAPH's schemas drop. */
-import { isJsonObject } from "../../api/json.ts";
+import { isRecord } from "../../lib/json.ts";
 
 /** `true` stands for a field that CAPH keeps whole. */
 interface Fields {
@@ -32,7 +32,7 @@ export const CAPH_FIELDS: Record<string, Fields> = {
 };
 
 export function fieldsBeyond(known: Fields, value: unknown, path: string): string[] {
-  if (!isJsonObject(value)) return [];
+  if (!isRecord(value)) return [];
   return Object.entries(value).flatMap(([name, child]) => {
     const inner = Object.hasOwn(known, name) ? known[name] : undefined;
     if (inner === undefined) return [`${path}.${name}`];

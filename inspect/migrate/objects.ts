@@ -3,10 +3,9 @@ import { convert } from "../../api/convert.ts";
 import { type JsonObject, listAt, valueAt } from "../../api/json.ts";
 import { GROUP, type Kind, PAUSED_ANNOTATION, PLURALS } from "../../api/names.ts";
 import type { HetznerCluster, HetznerMachine } from "../../api/v1beta2/index.ts";
-import { BARE_METAL_KIND } from "../../controllers/adoption/caph.ts";
-import { type Cluster, clusters } from "../../controllers/shared/kinds.ts";
-import { clusterKeyOf, hasAnnotation } from "../../controllers/shared/state.ts";
-import { isNotFound, type KubeClient, keyOf, type KubeObject, type Resource } from "../../runtime/index.ts";
+import { BARE_METAL_KIND } from "../../controllers/caph/index.ts";
+import { type Cluster, clusterKeyOf, clusters, hasAnnotation } from "../../controllers/shared/objects/index.ts";
+import { isNotFound, keyOf, type KubeClient, type KubeObject, type Resource } from "../../runtime/index.ts";
 
 /** The kinds that CAPH and caphz both have. */
 export const SHARED_KINDS = [

@@ -2,17 +2,23 @@ import { ignoredClusterFields } from "../../api/ignored-fields.ts";
 import { valueAt } from "../../api/json.ts";
 import { RELEASE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
-import { NOUNS } from "../../controllers/adoption/evidence.ts";
-import { type Plan, planAdoption } from "../../controllers/adoption/plan.ts";
-import { isAdopted } from "../../controllers/adoption/stage.ts";
-import { type Cloud, type Reader, type Subject, survey } from "../../controllers/adoption/survey.ts";
-import { clusterKeyOf, hasAnnotation, isManagedElsewhere } from "../../controllers/shared/state.ts";
-import { firstFew } from "../../controllers/shared/wording.ts";
+import {
+  type AdoptionPlan,
+  type Cloud,
+  isAdopted,
+  nounOf,
+  planAdoption,
+  type Reader,
+  type Subject,
+  survey,
+} from "../../controllers/caph/index.ts";
+import { clusterKeyOf, hasAnnotation, isManagedElsewhere } from "../../controllers/shared/objects/index.ts";
 import { type CloudClient, itemOf } from "../../hetzner/client.ts";
 import { unless } from "../../hetzner/errors.ts";
 import { tokenFingerprint } from "../../hetzner/project.ts";
 import type { Resource } from "../../hetzner/wire.ts";
-import { errorMessage, type KubeClient, keyOf, type KubeObject } from "../../runtime/index.ts";
+import { firstFew } from "../../lib/wording.ts";
+import { errorMessage, keyOf, type KubeClient, type KubeObject } from "../../runtime/index.ts";
 import { connectCloud } from "../connect.ts";
 import { credentialsOf } from "../inventory/management.ts";
 import { isPausedIn, type Management, readManagement } from "./objects.ts";
@@ -58,7 +64,7 @@ export async function rehearse(options: RehearsalOptions): Promise<Report> {
   };
 }
 
-async function planFor({ kube, endpoint }: RehearsalOptions, subject: Subject, all: Subject[]): Promise<Plan> {
+async function planFor({ kube, endpoint }: RehearsalOptions, subject: Subject, all: Subject[]): Promise<AdoptionPlan> {
   const credentials = await credentialsOf(kube, subject.cluster);
   if (credentials.state !== "ready") throw new Error(credentials.message);
   const { token } = credentials.status;
@@ -86,15 +92,15 @@ function uncached(client: CloudClient): Cloud {
   };
 }
 
-function addPlan({ adopts, obstacles, notes }: ClusterReport, cluster: HetznerCluster, plan: Plan): void {
+function addPlan({ adopts, obstacles, notes }: ClusterReport, cluster: HetznerCluster, plan: AdoptionPlan): void {
   if (isAdopted(cluster)) notes.push("It is adopted already.");
   if (!plan.fromCaph) notes.push("Nothing shows that CAPH built it, so nothing is adopted.");
   for (const { kind, resource, evidence = "" } of plan.adoptions)
-    adopts.push({ kind: NOUNS[kind], id: resource.id, name: resource.name, evidence });
+    adopts.push({ kind: nounOf(kind), id: resource.id, name: resource.name, evidence });
   obstacles.push(...plan.obstacles.map(({ message }) => message));
   if (plan.sharedNetwork) notes.push(plan.sharedNetwork.message);
   notes.push(
-    ...plan.strays.map((what) => `The ${what} has CAPH's label, but no object points to it. It is left alone.`),
+    ...plan.unmatched.map((what) => `The ${what} has CAPH's label, but no object points to it. It is left alone.`),
   );
 }
 

@@ -1,8 +1,8 @@
 /** The commands of the swap, in both directions. */
 import { GROUP, PLURALS, RELEASE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
-import { hasCaphFinalizer } from "../../controllers/adoption/caph.ts";
-import { clusterKeyOf, isManagedElsewhere } from "../../controllers/shared/state.ts";
+import { hasCaphFinalizer } from "../../controllers/caph/index.ts";
+import { clusterKeyOf, isManagedElsewhere } from "../../controllers/shared/objects/index.ts";
 import { keyOf, type KubeObject } from "../../runtime/index.ts";
 import { isPausedIn, type Management, SHARED_KINDS } from "./objects.ts";
 import type { Step } from "./report.ts";

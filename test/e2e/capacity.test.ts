@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { hetznerMachinePools, infraMachines, ours } from "../../controllers/shared/kinds.ts";
+import { hetznerMachinePools, infraMachines, ours } from "../../controllers/shared/objects/index.ts";
 import { isConditionTrue, secrets } from "../../runtime/index.ts";
 import { eventually } from "../support/eventually.ts";
 import { generateCluster } from "../support/local-template.ts";

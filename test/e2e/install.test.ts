@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { GROUP } from "../../api/names.ts";
-import { hetznerClusters, identities } from "../../controllers/shared/kinds.ts";
+import { hetznerClusters, identities } from "../../controllers/shared/objects/index.ts";
 import { getCondition, secrets } from "../../runtime/index.ts";
 import { flavors } from "../../scripts/templates.ts";
 import { unpackedCloudInit } from "../../scripts/tools.js";
@@ -76,7 +76,7 @@ async function shareToken({ management, namespace: name, project }) {
 }
 
 describe.concurrent("installed by clusterctl", () => {
-  scenario("the default flavor runs, reads well, ignores a second apply (F27) and is upgraded", async () => {
+  scenario("the default flavor runs, reads well, ignores a second apply and is upgraded", async () => {
     const tenant = new Tenant(stack, "plain");
     const manifests = await tenant.generate({ workers: 1 });
     await tenant.apply(manifests);
@@ -106,7 +106,7 @@ describe.concurrent("installed by clusterctl", () => {
     for (const { id } of tenant.project.servers) expect(tenant.project.userData(id)).toContain(`install-node ${NEW} `);
   });
 
-  scenario("F28: a ClusterClass cluster settles, and rolls once for a new version and image", async () => {
+  scenario("a ClusterClass cluster settles, and rolls once for a new version and image", async () => {
     const tenant = new Tenant(stack, "class");
     const ref = { namespace: "class", name: "prod" };
     const { kube } = stack.management;
@@ -140,7 +140,7 @@ describe.concurrent("installed by clusterctl", () => {
     for (const { id } of tenant.project.servers) expect(tenant.project.userData(id)).toContain(`install-node ${NEW} `);
   });
 
-  scenario("F14: a cluster with Arm workers moves there and back without a write to Hetzner", async () => {
+  scenario("a cluster with Arm workers moves there and back without a write to Hetzner", async () => {
     const [tenant, source] = [new Tenant(stack, "moving"), stack.management];
     const neighbour = new Tenant(stack, "staying");
     const secretRef = await shareToken(neighbour);
@@ -206,7 +206,7 @@ describe.concurrent("installed by clusterctl", () => {
     expect(project.requestCounts()).toMatchObject({ "POST /servers": 4 });
   });
 
-  scenario("F13: two management clusters keep clusters of one name apart in one project", async () => {
+  scenario("two management clusters keep clusters of one name apart in one project", async () => {
     const first = new Tenant(stack, "twins");
     const other = new Tenant({ ...stack, management: await second }, "twins", first.project);
     const { project } = first;
@@ -228,7 +228,7 @@ describe.concurrent("installed by clusterctl", () => {
     await first.expectCurrent();
   });
 
-  scenario("the private flavor runs, is restored from a backup, and goes with its whole namespace (F17)", async () => {
+  scenario("the private flavor runs, is restored from a backup, and goes with its whole namespace", async () => {
     const tenant = new Tenant(stack, "private");
     const { project } = tenant;
     const { network } = project.asUser("POST", "/networks", aNetwork("nat"));

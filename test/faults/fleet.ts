@@ -1,9 +1,15 @@
 import type { HetznerCluster, HetznerMachine } from "../../api/v1beta2/index.ts";
-import { clusters, hetznerClusters, infraMachines, machines } from "../../controllers/shared/kinds.ts";
-import { TRUST_TOKEN_ANNOTATION } from "../../controllers/shared/state.ts";
+import {
+  clusters,
+  hetznerClusters,
+  infraMachines,
+  machines,
+  TRUST_TOKEN_ANNOTATION,
+} from "../../controllers/shared/objects/index.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
 import { tokenFingerprint } from "../../hetzner/project.ts";
-import { createLogger, getCondition, Informer, keyOf, systemClock } from "../../runtime/index.ts";
+import { systemClock } from "../../lib/clock.ts";
+import { createLogger, getCondition, Informer, keyOf } from "../../runtime/index.ts";
 import type { Project } from "../../simulator/index.ts";
 import { setToken, TestCluster, type TestMachine } from "../support/scenario/cluster.ts";
 import { resourcesIn } from "./foreign.ts";

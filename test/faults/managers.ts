@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { leaseName } from "../../cmd/manager-start.ts";
+import { leaseName } from "../../cmd/manager/start.ts";
 import { leases } from "../../runtime/leader-election.ts";
 import type { Simulator } from "../../simulator/index.ts";
 import { type InProcessManager, startInProcessManager } from "../support/in-process-manager.ts";

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { nodes } from "../../controllers/workload/nodes.ts";
-import { services } from "../../controllers/workload/service/services.ts";
-import { clusters } from "../../controllers/shared/kinds.ts";
+import { nodes } from "../../cloud-controller/nodes.ts";
+import { services } from "../../cloud-controller/service/services.ts";
+import { clusters } from "../../controllers/shared/objects/index.ts";
 import { secrets } from "../../runtime/index.ts";
 import { registerNode, routesOf } from "../support/cloud-controller.ts";
 import { kubeconfigText } from "../support/kubeconfig.ts";
@@ -64,7 +64,7 @@ test("an adopted cluster moves from HCCM to the hosted controllers with its Node
   project,
   workload,
   startManager,
-  elapse,
+  idle,
 }) => {
   const cluster = await CaphCluster.leftBehind({ kube, namespace, project });
   const server = project.server((await cluster.caphMachine("md-0")).serverID);
@@ -75,7 +75,7 @@ test("an adopted cluster moves from HCCM to the hosted controllers with its Node
   await nodeOfHCCM(workload, project, server);
   const service = await serviceOfHCCM(workload, project, server);
   const [nodesBefore, routesBefore] = [await workload.kube.list(nodes), routesOf(project)];
-  await startManager();
+  const manager = await startManager();
   await cluster.adopted();
   // HCCM reads this Secret for as long as it runs.
   await eventually(async () => {
@@ -89,7 +89,7 @@ test("an adopted cluster moves from HCCM to the hosted controllers with its Node
   const { spec } = await cluster.patch({ spec: { cloudController } });
   await eventually(() => project.loadBalancers[1].labels["caphz.cluster.x-k8s.io/cluster-id"] === spec.clusterID);
   await cluster.reaches("Ready", "CloudControllerReady");
-  await elapse(30_000);
+  await idle(manager);
 
   expect(writesBeyondLabels(project)).toEqual([]);
   expect(routesOf(project)).toEqual(routesBefore);

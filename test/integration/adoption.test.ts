@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { machines } from "../../controllers/shared/kinds.ts";
-import { getCondition, Informer, createLogger, secrets } from "../../runtime/index.ts";
+import { machines } from "../../controllers/shared/objects/index.ts";
+import { createLogger, getCondition, Informer, secrets } from "../../runtime/index.ts";
 import { namespaces } from "../support/resources.ts";
 import { atV1beta1, buildCaphCloud, CaphCluster, GROUP, writesBeyondLabels } from "../support/scenario/caph.ts";
 import { allReady, eventually, ownedBy, setToken, test } from "../support/scenario/index.ts";
@@ -45,7 +45,7 @@ test.for([
   { how: "with the manager killed twice", crashes: ["PUT /load_balancers/{id}", "PUT /servers/{id}"] },
 ])(
   "adopts a running cluster $how, then rolls, scales and deletes it",
-  async ({ crashes }, { kube, namespace, project, startManager, clock, cleanup, elapse }) => {
+  async ({ crashes }, { kube, namespace, project, startManager, clock, cleanup, idle }) => {
     const cluster = await CaphCluster.leftBehind({ kube, namespace, project }, { older: crashes.length > 0 });
     const old = await cluster.caphMachine("cp-0", { controlPlane: true });
     const worker = await cluster.caphMachine("md-0", { older: true });
@@ -60,10 +60,10 @@ test.for([
       await doomed.kill();
       fault.clear();
     }
-    await startManager();
+    const manager = await startManager();
     await cluster.adopted();
     await allReady([old, worker]);
-    await elapse(20_000);
+    await idle(manager);
 
     expect(writesBeyondLabels(project)).toEqual([]);
     expect(project.writes()).toHaveLength(before.length);

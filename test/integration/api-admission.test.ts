@@ -172,7 +172,7 @@ describe.each(VERSIONS)("at %s", (version) => {
     expect((await readAll()).map(content)).toEqual(created.map(({ spec }) => [spec, { set: "two" }]));
   });
 
-  test.each([["apply"], ["apply --server-side"], ["replace"]])("F27: kubectl %s changes nothing", async (command) => {
+  test.each([["apply"], ["apply --server-side"], ["replace"]])("kubectl %s changes nothing", async (command) => {
     const prefix = `${version}-${command.replace(" --", "-")}`;
     const objects = gitOpsShapes.map(([kind, spec], index) =>
       anObject(kind, spec, version, { name: `${prefix}-${index}` }),
@@ -199,7 +199,7 @@ describe.each(VERSIONS)("at %s", (version) => {
     expect(await readAll()).toMatchObject(kept);
   });
 
-  test("F28: a template is immutable, except in the topology controller's dry run", async () => {
+  test("a template is immutable, except in the topology controller's dry run", async () => {
     const template = (imageName, annotations) =>
       anObject("HCloudMachineTemplate", { template: { spec: { ...machineSpec, imageName } } }, version, {
         name: version,

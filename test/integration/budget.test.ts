@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { allReady, test } from "../support/scenario/index.ts";
 
-test("F4: slows down when another client drains the budget, does urgent work first, and finishes", async ({
+test("slows down when another client drains the budget, does urgent work first, and finishes", async ({
   aCluster,
   manager,
   project,

@@ -38,7 +38,7 @@ describe.concurrent("an outage", () => {
     ["times out", (faults) => faults.hang("*", { times: Infinity })],
     ["fails on page two", (faults) => faults.fail("GET /servers", { times: Infinity, when: pageTwo })],
   ])(
-    "F8 removes nothing while the API %s for ten minutes, across a restart",
+    "removes nothing while the API %s for ten minutes, across a restart",
     async ([variant, breakAPI], { aCluster, startManager, project, elapse }) => {
       const settings = { options: { hetznerDeadlineMs: variant === "times out" ? 1000 : 30_000 } };
       const first = await startManager(settings);
@@ -65,7 +65,7 @@ describe.concurrent("an outage", () => {
     },
   );
 
-  test("F8 keeps the finalizer until the API is back", async ({ aCluster, manager: _manager, project, elapse }) => {
+  test("keeps the finalizer until the API is back", async ({ aCluster, manager: _manager, project, elapse }) => {
     const cluster = await (await aCluster({ spec: BARE_CLUSTER })).provisioned();
     const machine = await cluster.addMachine("worker");
     await machine.ready();
@@ -81,7 +81,7 @@ describe.concurrent("an outage", () => {
 
 describe.concurrent("a bad token", () => {
   test.for(["TokenInvalid", "TokenReadOnly"])(
-    "F10 shows %s during a scale-up, retries rarely, and resumes with a good token",
+    "shows %s during a scale-up, retries rarely, and resumes with a good token",
     async (reason, { aCluster, startManager, project, simulator, kube, namespace, elapse }) => {
       const first = await startManager();
       const cluster = await running(aCluster, project);
@@ -115,7 +115,7 @@ describe.concurrent("a bad token", () => {
     ["cluster", {}],
     ["machine", BARE_CLUSTER],
   ])(
-    "F10 takes a good token after a read-only one kept the %s from creating anything",
+    "takes a good token after a read-only one kept the %s from creating anything",
     async ([_what, spec], { aCluster, manager: _manager, project, kube, namespace }) => {
       await setToken(kube, namespace, project.addToken({ readOnly: true }));
       const cluster = await aCluster({ spec });
@@ -129,7 +129,7 @@ describe.concurrent("a bad token", () => {
 });
 
 describe.concurrent("a token of another project", () => {
-  test("F11 stops all writes, across a restart and a deletion, until the right token is back", async ({
+  test("stops all writes, across a restart and a deletion, until the right token is back", async ({
     aCluster,
     startManager,
     project,
@@ -162,7 +162,7 @@ describe.concurrent("a token of another project", () => {
     expect(project.leftovers()).toEqual([]);
   });
 
-  test("F11 also guards a cluster that was recovered from its manifest", async ({
+  test("also guards a cluster that was recovered from its manifest", async ({
     aCluster,
     manager: _manager,
     project,
@@ -182,7 +182,7 @@ describe.concurrent("a token of another project", () => {
     expect(simulator.requests.filter(({ method }) => method !== "GET")).toEqual([]);
   });
 
-  test("F11 lets the user vouch for a project that is really empty", async ({
+  test("lets the user vouch for a project that is really empty", async ({
     aCluster,
     manager: _manager,
     project,

@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { clusters, ours } from "../../controllers/shared/kinds.ts";
+import { clusters, ours } from "../../controllers/shared/objects/index.ts";
 import { eventually, Handle, ownedBy, test } from "../support/scenario/index.ts";
 import { TestPool } from "../support/scenario/pool.ts";
 

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { ALLOW_EMPTY_ENDPOINT_ANNOTATION, GROUP, MANAGED_BY_ANNOTATION } from "../../api/names.ts";
-import { clusters, hetznerClusters } from "../../controllers/shared/kinds.ts";
+import { clusters, hetznerClusters } from "../../controllers/shared/objects/index.ts";
 import { anObject } from "../support/api-samples.ts";
 import { applyManifests, parseManifests, secretManifest } from "../support/manifests.ts";
 import { eventually, ownedBy, test, TestCluster } from "../support/scenario/index.ts";

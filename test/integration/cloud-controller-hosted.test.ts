@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { afterAll, beforeAll, beforeEach, expect } from "vitest";
-import { SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from "../../controllers/workload/nodes.ts";
+import { SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from "../../cloud-controller/nodes.ts";
 import { type KubeClient, secrets } from "../../runtime/index.ts";
 import type { Project } from "../../simulator/index.ts";
 import { type ApiServer, startApiServer } from "../support/api-server.ts";
@@ -85,7 +85,6 @@ test("serves a cluster's Nodes without a token inside it, and takes its routes a
   await cluster.reaches("Ready", CONDITION);
   expect(await api.kube.list(secrets)).toEqual([]);
 
-  // F9
   project.asUser("DELETE", `/servers/${serverOf(project, "worker-1").id}`);
   project.powerOff(serverOf(project, "worker-2").id);
   await Promise.all([setReady(api, "worker-1", false), setReady(api, "worker-2", false)]);
@@ -153,7 +152,7 @@ test("nothing that a Node or a kubelet claims reaches a server that is not the c
   expect(project.requests.filter(({ path }) => path === `/servers/${manual.id}`)).toHaveLength(1);
 });
 
-test("F8, F10, F11: no outage or wrong token deletes a Node, and the workload copy follows only a good token", async ({
+test("no outage or wrong token deletes a Node, and the workload copy follows only a good token", async ({
   aCluster,
   kube,
   namespace,

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect } from "vitest";
-import { conditionOf, nodes, SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from "../../controllers/workload/nodes.ts";
+import { conditionOf, nodes, SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from "../../cloud-controller/nodes.ts";
 import { type ApiServer, startApiServer } from "../support/api-server.ts";
 import {
   addNetwork,
@@ -145,7 +145,7 @@ describe("node", () => {
 });
 
 describe("node lifecycle", () => {
-  test("F9: a deleted server's Node and route go, and a stopped one's Node is tainted until it runs", async ({
+  test("a deleted server's Node and route go, and a stopped one's Node is tainted until it runs", async ({
     project,
     start,
   }) => {
@@ -172,7 +172,7 @@ describe("node lifecycle", () => {
     expect((await api.kube.list(nodes)).map(({ metadata }) => metadata.name)).toEqual(["nameless", "ready", "stopped"]);
   });
 
-  test("F8: ten minutes of errors and broken lists remove no Node and no route", async ({ project, start, clock }) => {
+  test("ten minutes of errors and broken lists remove no Node and no route", async ({ project, start, clock }) => {
     const network = addNetwork(project);
     for (let index = 0; index < 60; index++) addServer(project, `other-${index}`);
     const server = addServer(project, "worker", { networks: [network.id] });
@@ -199,7 +199,7 @@ describe("node lifecycle", () => {
     expect(routesOf(project)).toHaveLength(1);
   });
 
-  test("F11: a token for another project deletes no Node, and the right one is picked up from its file", async ({
+  test("a token for another project deletes no Node, and the right one is picked up from its file", async ({
     simulator,
     project,
     start,
@@ -224,7 +224,7 @@ describe("node lifecycle", () => {
 });
 
 describe("route", () => {
-  test("F16: stale routes go and reused ranges move, while the routes of others stay", async ({
+  test("stale routes go and reused ranges move, while the routes of others stay", async ({
     simulator,
     project,
     start,

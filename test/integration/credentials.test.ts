@@ -1,7 +1,7 @@
 // These HetznerClusters have no Cluster, so nothing reaches Hetzner: only the keeping of Secrets is at work.
 import { expect } from "vitest";
 import { FINALIZER, GROUP, WATCH_FILTER_LABEL } from "../../api/names.ts";
-import { hetznerClusters, identities } from "../../controllers/shared/kinds.ts";
+import { hetznerClusters, identities } from "../../controllers/shared/objects/index.ts";
 import { getCondition, secrets } from "../../runtime/index.ts";
 import { clusterSpec } from "../support/api-samples.ts";
 import { eventually, test } from "../support/fixtures.ts";
@@ -44,11 +44,7 @@ async function afterKeeperRan(manager, change) {
   );
 }
 
-test("F17: a deleted Secret stays until the last cluster that uses it is gone", async ({
-  kube,
-  namespace,
-  manager,
-}) => {
+test("a deleted Secret stays until the last cluster that uses it is gone", async ({ kube, namespace, manager }) => {
   const here = objectsIn(kube, namespace);
   await here.cluster("one", using("token"));
   await here.cluster("two", using("token"));

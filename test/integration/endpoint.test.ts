@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
 import { ALLOW_EMPTY_ENDPOINT_ANNOTATION } from "../../api/names.ts";
-import { clusters } from "../../controllers/shared/kinds.ts";
+import { clusters } from "../../controllers/shared/objects/index.ts";
 import {
   allReady,
   BARE_CLUSTER,
@@ -20,7 +20,7 @@ const ports = (project) =>
   project.loadBalancers[0].services.map((each) => `${each.listen_port}>${each.destination_port}`).toSorted();
 
 describe.concurrent("the API load balancer", () => {
-  test("F24 always has a healthy target while control planes roll", async ({
+  test("always has a healthy target while control planes roll", async ({
     aCluster,
     manager: _manager,
     project,
@@ -46,7 +46,7 @@ describe.concurrent("the API load balancer", () => {
     expect(Math.min(...healthyCounts)).toBeGreaterThanOrEqual(2);
   });
 
-  test("F24 keeps the last healthy target until its successor is healthy", async ({
+  test("keeps the last healthy target until its successor is healthy", async ({
     aCluster,
     manager: _manager,
     project,
@@ -66,7 +66,7 @@ describe.concurrent("the API load balancer", () => {
     await becomes(() => targetNames(project), ["new"]);
   });
 
-  test("F24 never swaps an address that is lost", async ({ aCluster, manager: _manager, project }) => {
+  test("never swaps an address that is lost", async ({ aCluster, manager: _manager, project }) => {
     const cluster = await (await aCluster()).provisioned();
     const endpoint = (await cluster.get()).spec.controlPlaneEndpoint;
     project.asUser("DELETE", `/load_balancers/${project.loadBalancers[0].id}`);
@@ -79,12 +79,7 @@ describe.concurrent("the API load balancer", () => {
     expect((await cluster.get()).spec.controlPlaneEndpoint).toEqual(endpoint);
   });
 
-  test("F24 replaces the one behind a DNS name, and says so", async ({
-    aCluster,
-    manager: _manager,
-    project,
-    eventOf,
-  }) => {
+  test("replaces the one behind a DNS name, and says so", async ({ aCluster, manager: _manager, project, eventOf }) => {
     const controlPlaneEndpoint = { host: "api.example.com", port: 443 };
     const cluster = await (await aCluster({ spec: { controlPlaneEndpoint } })).provisioned();
     await cluster.addMachine("cp", controlPlane);

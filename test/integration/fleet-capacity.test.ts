@@ -7,7 +7,7 @@ const MINUTE_MS = 60_000;
 
 test.override({ clockSpeed: 30 });
 
-test("F1: ten machines fall back on one refusal, and pay no heed to the catalogue's flag", async ({
+test("ten machines fall back on one refusal, and pay no heed to the catalogue's flag", async ({
   manager: _manager,
   aCluster,
   project,
@@ -53,7 +53,7 @@ test("a hundred machines that wait for one type cost at most 4 refused creates a
 });
 
 describe.concurrent("placement", () => {
-  test("F19: a spread pool grows from 8 to 25, rolls with surge, and leaves no empty group", async ({
+  test("a spread pool grows from 8 to 25, rolls with surge, and leaves no empty group", async ({
     manager: _manager,
     aCluster,
     cleanup,
@@ -83,7 +83,7 @@ describe.concurrent("placement", () => {
     await eventually(() => expect(sizes()).toEqual([0]), { timeoutMs: 90_000 });
   });
 
-  test("F19: a group that the user pins says that it is full", async ({ manager: _manager, aCluster, project }) => {
+  test("a group that the user pins says that it is full", async ({ manager: _manager, aCluster, project }) => {
     const { id } = project.asUser("POST", "/placement_groups", { name: "mine", type: "spread" }).placement_group;
     const foreign = (index) => ({
       name: `foreign-${index}`,
@@ -102,7 +102,7 @@ describe.concurrent("placement", () => {
   });
 
   test.for(["Retain", "Delete"])(
-    "F22: a reserved IP passes on and stays, owned ones go, and volumes follow the policy %s",
+    "a reserved IP passes on and stays, owned ones go, and volumes follow the policy %s",
     async (volumeDeletionPolicy, { manager: _manager, aCluster, project, eventOf }) => {
       const cluster = await (
         await aCluster({ spec: volumeDeletionPolicy === "Delete" ? { volumeDeletionPolicy } : {} })

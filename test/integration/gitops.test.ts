@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { API_VERSION, FINALIZER, RELEASE_ANNOTATION } from "../../api/names.ts";
-import { identities } from "../../controllers/shared/kinds.ts";
+import { identities } from "../../controllers/shared/objects/index.ts";
 import { secrets } from "../../runtime/index.ts";
 import { namespaces } from "../support/resources.ts";
 import { DEFAULT_CLUSTER_SPEC, eventually, setToken, test } from "../support/scenario/index.ts";
@@ -13,12 +13,12 @@ async function lose(handle) {
   await handle.kube.delete(handle.resource, handle);
 }
 
-test("F27: applying the original manifest again in any way changes nothing, here or at Hetzner", async ({
+test("applying the original manifest again in any way changes nothing, here or at Hetzner", async ({
   aCluster,
-  manager: _manager,
+  manager,
   kubectl,
   project,
-  elapse,
+  idle,
 }) => {
   const spec = { ...DEFAULT_CLUSTER_SPEC, controlPlaneEndpoint: { host: "", port: 443 } };
   const cluster = await aCluster({ spec });
@@ -31,12 +31,12 @@ test("F27: applying the original manifest again in any way changes nothing, here
     const { finalizers, generation, ownerReferences } = before.metadata;
     expect(await cluster.ready()).toMatchObject({ ...before, metadata: { finalizers, generation, ownerReferences } });
   }
-  await elapse(20_000);
+  await idle(manager);
 
   expect(project.writes()).toHaveLength(writes);
 });
 
-test("F17: a cluster waits for a Secret that arrives last, and its deletion for one that was forced away", async ({
+test("a cluster waits for a Secret that arrives last, and its deletion for one that was forced away", async ({
   aCluster,
   startManager,
   kube,

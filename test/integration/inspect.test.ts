@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { expect } from "vitest";
-import { clusters, machines } from "../../controllers/shared/kinds.ts";
+import { clusters, machines } from "../../controllers/shared/objects/index.ts";
 import { LABEL, ownerLabels } from "../../hetzner/ownership.ts";
 import { explain, readClusterObjects } from "../../inspect/index.ts";
 import { sampleCluster } from "../support/check.ts";
@@ -177,7 +177,9 @@ test("explain names the first thing that blocks, from no manager to a Node that 
     object: "HetznerMachine/control",
     reason: "SSHKeyNotFound",
     message: expect.stringContaining("laptop"),
+    needsPerson: true,
   });
+  expect((await caphz(["explain", "-n", namespace, "prod"])).stdout).toMatch(/^Outlook: +It needs a person\.$/m);
 
   project.addSSHKey("laptop");
   await blocks({ object: "Machine/control", reason: "NodeNotJoined" });
@@ -204,6 +206,7 @@ test("explain names the first thing that blocks, from no manager to a Node that 
     object: "HetznerMachine/a-worker",
     reason: "WaitingForCapacity",
     next: expect.stringContaining("fallbackTypes"),
+    needsPerson: false,
   });
 
   await worker.remove();

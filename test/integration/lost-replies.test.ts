@@ -36,7 +36,7 @@ describe.concurrent("a create whose outcome is unknown", () => {
     ["gatewayTimeout", 0],
     ["dropReply", 25_000],
   ])(
-    "F5 leaves one of each kind after %s, with lists %i ms late",
+    "leaves one of each kind after %s, with lists %i ms late",
     async ([fault, listingMs], { aCluster, manager: _manager, project, simulator }) => {
       simulator.timing.listingMs = listingMs;
       const faults = KINDS.map((kind) => project.faults[fault](`POST /${kind}`));
@@ -54,7 +54,7 @@ describe.concurrent("a create whose outcome is unknown", () => {
     },
   );
 
-  test("F5 deletes a server that is not listed yet when its machine goes", async ({
+  test("deletes a server that is not listed yet when its machine goes", async ({
     aCluster,
     manager: _manager,
     project,
@@ -69,7 +69,7 @@ describe.concurrent("a create whose outcome is unknown", () => {
     expect(project.servers).toEqual([]);
   });
 
-  test("F6 adopts the server after a crash that followed its create", async ({ aCluster, startManager, project }) => {
+  test("adopts the server after a crash that followed its create", async ({ aCluster, startManager, project }) => {
     const machine = await crashDuringCreate({ aCluster, startManager, project });
     expect((await machine.get()).status?.serverID).toBeUndefined();
 
@@ -78,7 +78,7 @@ describe.concurrent("a create whose outcome is unknown", () => {
     expect(sent(project, "POST /servers")).toBe(1);
   });
 
-  test("F6 deletes the unrecorded server of a machine that was deleted before the restart", async ({
+  test("deletes the unrecorded server of a machine that was deleted before the restart", async ({
     aCluster,
     startManager,
     project,
@@ -104,7 +104,7 @@ describe.concurrent("an action that fails after a create", () => {
     { action: "attach_to_network", creates: 1 },
     { action: "apply_firewall", creates: 1 },
   ])(
-    "F7 provisions only a whole server when $action fails (vanishes: $vanishes)",
+    "provisions only a whole server when $action fails (vanishes: $vanishes)",
     async ({ action, creates, vanishes }, { aCluster, manager: _manager, project, simulator }) => {
       simulator.switches.failedCreateLeavesServer = !vanishes;
       const cluster = await (await aCluster({ spec })).provisioned();
@@ -120,7 +120,7 @@ describe.concurrent("an action that fails after a create", () => {
     },
   );
 
-  test("F7 removes a server that stays off, and creates another after a pause", async ({
+  test("removes a server that stays off, and creates another after a pause", async ({
     aCluster,
     manager: _manager,
     project,
@@ -140,7 +140,7 @@ describe.concurrent("an action that fails after a create", () => {
     expect(create.time - removal.time).toBeGreaterThanOrEqual(15_000);
   });
 
-  test("F7 says so while a running server lacks its network, and keeps it", async ({
+  test("says so while a running server lacks its network, and keeps it", async ({
     aCluster,
     manager: _manager,
     project,
@@ -155,7 +155,7 @@ describe.concurrent("an action that fails after a create", () => {
     expect(sent(project, "POST /servers")).toBe(1);
   });
 
-  test("F7 replaces a load balancer that never got its address", async ({ aCluster, manager: _manager, project }) => {
+  test("replaces a load balancer that never got its address", async ({ aCluster, manager: _manager, project }) => {
     project.faults.failAction("create_load_balancer");
     const cluster = await aCluster();
     await eventually(() => sent(project, "POST /load_balancers") === 2, { timeoutMs: 60_000 });

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, vi } from "vitest";
 import { parse } from "yaml";
-import { machines } from "../../controllers/shared/kinds.ts";
+import { machines } from "../../controllers/shared/objects/index.ts";
 import { ownerLabels } from "../../hetzner/ownership.ts";
 import {
   allReady,
@@ -142,7 +142,7 @@ describe.concurrent("a machine", () => {
 
   test("costs one request to create, one to delete, and six Kubernetes writes to add", async ({
     aCluster,
-    elapse,
+    idle,
     manager,
     project,
   }) => {
@@ -157,7 +157,7 @@ describe.concurrent("a machine", () => {
     const [before, requests] = [await writes(), project.requests.length];
     const workers = await cluster.addMachines("worker", 10);
     await allReady(workers);
-    await elapse(10_000);
+    await idle(manager);
     const written = (await writes()) - before;
     await Promise.all(workers.map((machine) => machine.remove()));
 

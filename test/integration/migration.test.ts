@@ -5,6 +5,7 @@ import { expect } from "vitest";
 import { secrets } from "../../runtime/index.ts";
 import { leases } from "../../runtime/leader-election.ts";
 import { eventually, privateTest as test } from "../support/fixtures.ts";
+import { untilIdle } from "../support/idle.ts";
 import { run } from "../support/process.ts";
 import { crds, namespaces } from "../support/resources.ts";
 import { atV1beta1, CaphCluster, GROUP, writesBeyondLabels } from "../support/scenario/caph.ts";
@@ -58,7 +59,6 @@ test(
   "rehearses, waits for CAPH to stop, adopts, and goes back",
   { timeout: 300_000 },
   async ({ management, kube, namespace, project, simulator, startManager, clock }) => {
-    const elapse = (ms) => new Promise((resolve) => void clock.setTimer(ms, resolve));
     const storedVersions = async () => (await kube.get(crds, CLUSTER_CRD)).status.storedVersions;
     const labels = () =>
       [project.networks, project.loadBalancers, project.placementGroups, project.servers]
@@ -92,9 +92,10 @@ test(
     await installCaphz();
     const [requests, secret] = [project.requests.length, await kube.get(secrets, { namespace, name: "hcloud" })];
     const untouched = await eventually(() => machine.get());
-    await startManager({ options: { namespace: undefined } });
+    const manager = await startManager({ options: { namespace: undefined } });
+    const idle = () => untilIdle(manager, { kube, clock, namespace });
     expect((await cluster.reaches("CAPHStillLeading", "Adopted")).message).toContain("caph-system/hetzner.cluster");
-    await elapse(30_000);
+    await idle();
     expect(project.requests).toHaveLength(requests);
     expect(await machine.get()).toEqual(untouched);
     expect(await kube.get(secrets, secret.metadata)).toEqual(secret);
@@ -112,7 +113,7 @@ test(
     await kube.mergePatch(leases, lease.metadata, { spec: lease.spec });
     await cluster.reaches("CAPHStillLeading", "Adopted");
     const added = await cluster.addMachine("md-0", { kind: "HCloudMachine", spec: { fallbackTypes: ["cpx22"] } });
-    await elapse(20_000);
+    await idle();
     expect(project.servers).toHaveLength(1);
     await stopLeading();
     await added.ready();

@@ -32,6 +32,13 @@ test("the metrics tell the fleet's state, and hold all that the dashboard and th
   const machines = await cluster.addMachines("worker", 2);
   await Promise.all([allReady(machines), waiting.reaches("WaitingForCapacity")]);
 
+  project.asUser("POST", "/volumes", { name: "data", size: 100, server: project.servers[0].id });
+  const { pricing } = project.asUser("GET", "/pricing");
+  const [ipv4, perGB] = [
+    pricing.primary_ips.find(({ type }) => type === "ipv4"),
+    pricing.volume.price_per_gb_month.net,
+  ];
+
   const own = `namespace="${namespace}",cluster="prod"`;
   const hourly = ({ prices }) => Number(prices.find(({ location }) => location === "fsn1").price_hourly.net);
   const text = await eventually(async () => {
@@ -51,6 +58,8 @@ test("the metrics tell the fleet's state, and hold all that the dashboard and th
         hourly(project.loadBalancers[0].load_balancer_type),
         6,
       ),
+      [`caphz_cluster_hourly_cost{${own},kind="primary_ip"}`]: expect.closeTo(2 * hourly(ipv4), 6),
+      [`caphz_cluster_hourly_cost{${own},kind="volume"}`]: expect.closeTo((100 * perGB) / 730, 6),
       [`caphz_hetzner_budget_limit_requests{project="${namespace}/prod"}`]: 3600,
       'caphz_hetzner_requests_total{method="POST",route="/servers",result="success"}': 2,
       'caphz_hetzner_requests_total{method="POST",route="/servers",result="sold_out"}': project.refusedCreates().length,

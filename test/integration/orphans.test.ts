@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { machines } from "../../controllers/shared/kinds.ts";
+import { machines } from "../../controllers/shared/objects/index.ts";
 import { clusterLabels, LABEL, ownerLabels, roleLabels } from "../../hetzner/ownership.ts";
 import { secrets } from "../../runtime/index.ts";
 import { kubeconfigText } from "../support/kubeconfig.ts";
@@ -70,7 +70,7 @@ function confirm(cluster, message) {
 }
 
 describe.concurrent("the orphan collector", () => {
-  test("F23: reports a server whose finalizer was forced off, and removes it after three clean checks", async ({
+  test("reports a server whose finalizer was forced off, and removes it after three clean checks", async ({
     aWorkingCluster,
     project,
     kube,
@@ -113,7 +113,7 @@ describe.concurrent("the orphan collector", () => {
     expect(project.servers.map(({ name }) => name)).toEqual([`live-${namespace}`]);
   });
 
-  test("F23: leaves a young server alone, and never touches an unknown ID or a protected server", async ({
+  test("leaves a young server alone, and never touches an unknown ID or a protected server", async ({
     aWorkingCluster,
     project,
     startManager,
@@ -171,7 +171,7 @@ describe.concurrent("the orphan collector", () => {
     expect((await said("OrphanFound")).map(({ count }) => count)).toEqual([1]);
     expect((await cluster.get()).metadata.resourceVersion).toBe(version);
     const routes = new Set(project.requests.slice(sent).map(({ method, route }) => `${method} ${route}`));
-    expect([...routes].toSorted(), "the inventory's own patrol").toEqual([
+    expect([...routes].toSorted(), "the inventory's own resync").toEqual([
       "GET /load_balancers",
       "GET /networks",
       "GET /servers",
@@ -242,7 +242,7 @@ describe.concurrent("the orphan collector", () => {
     expect(project.loadBalancers.map(({ labels }) => labels[LABEL.part])).toEqual([undefined, service.metadata.uid]);
   });
 
-  test("F13: a copy from a stale backup reports the conflict, and harms no server it has no machine for", async ({
+  test("a copy from a stale backup reports the conflict, and harms no server it has no machine for", async ({
     aWorkingCluster,
     project,
     startManager,

@@ -36,7 +36,7 @@ const idsIn = (project) =>
   );
 
 describe.concurrent("like names", () => {
-  test("F12 keeps two clusters of one name apart, and the survivor sees no write", async ({
+  test("keeps two clusters of one name apart, and the survivor sees no write", async ({
     aCluster,
     startManager,
     project,
@@ -67,7 +67,7 @@ describe.concurrent("like names", () => {
     expect(survivors.filter(({ id }) => touched(project, since).has(id))).toEqual([]);
   });
 
-  test("F15 leaves a foreign server with the machine's name alone", async ({
+  test("leaves a foreign server with the machine's name alone", async ({
     aCluster,
     manager: _manager,
     project,
@@ -107,7 +107,7 @@ describe.concurrent("like names", () => {
 });
 
 describe.concurrent("a deletion that is blocked", () => {
-  test("F18 never lifts delete protection", async ({ aCluster, manager: _manager, project, elapse, eventOf }) => {
+  test("never lifts delete protection", async ({ aCluster, manager: _manager, project, elapse, eventOf }) => {
     const cluster = await (await aCluster({ spec: FULL_CLUSTER })).provisioned();
     const machine = await cluster.addMachine("worker");
     await machine.ready();
@@ -131,7 +131,7 @@ describe.concurrent("a deletion that is blocked", () => {
     expect(project.writes().filter(({ route }) => route.endsWith("change_protection"))).toEqual([]);
   });
 
-  test("F20 keeps its network while strangers are in it, and names them", async ({
+  test("keeps its network while strangers are in it, and names them", async ({
     aCluster,
     manager: _manager,
     project,
@@ -153,7 +153,7 @@ describe.concurrent("a deletion that is blocked", () => {
     expect(idsIn(project).map(({ id }) => id)).toEqual([server.id, balancer.id]);
   });
 
-  test("F20 leaves a supplied network as it was", async ({ aCluster, manager: _manager, project }) => {
+  test("leaves a supplied network as it was", async ({ aCluster, manager: _manager, project }) => {
     const network = userNetwork(project, "office", ["10.0.7.0/24"]).id;
     userServer(project, "database", { networks: [network] });
     userLoadBalancer(project, "theirs", { network });

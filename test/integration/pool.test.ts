@@ -1,9 +1,9 @@
 import { describe, expect } from "vitest";
 import { hetznerMachines } from "../../controllers/pool/members.ts";
-import { machines } from "../../controllers/shared/kinds.ts";
+import { machines } from "../../controllers/shared/objects/index.ts";
+import { crds } from "../support/resources.ts";
 import { eventually, test } from "../support/scenario/index.ts";
 import { setConditions, TestPool } from "../support/scenario/pool.ts";
-import { crds } from "../support/resources.ts";
 
 const configs = {
   group: "bootstrap.cluster.x-k8s.io",
@@ -117,10 +117,10 @@ describe.concurrent("a machine pool", () => {
   });
 
   test("keeps a draining server in its list, and changes nothing while paused", async ({
-    manager: _manager,
+    manager,
     aCluster,
     cleanup,
-    elapse,
+    idle,
     project,
   }) => {
     const cluster = await (await aCluster()).provisioned();
@@ -131,7 +131,7 @@ describe.concurrent("a machine pool", () => {
     await cluster.pause();
     await pool.reaches("Paused", "Paused");
     await pool.ask({ replicas: 0 });
-    await elapse(30_000);
+    await idle(manager);
     expect(
       (await pool.kube.list(machines, { namespace: pool.namespace }))[0].metadata.deletionTimestamp,
     ).toBeUndefined();
@@ -146,10 +146,10 @@ describe.concurrent("a machine pool", () => {
   });
 
   test("rolls for an edited bootstrap config once the data follows, and never for a new token or fallback", async ({
-    manager: _manager,
+    manager,
     aCluster,
     cleanup,
-    elapse,
+    idle,
     kube,
     namespace,
     project,
@@ -173,7 +173,7 @@ describe.concurrent("a machine pool", () => {
       spec: { template: { metadata: { labels: { team: "a" } }, spec: { fallbackTypes: ["cx33"] } } },
     });
     await pool.settled(1, ({ metadata }) => metadata.labels.team === "a");
-    await elapse(30_000);
+    await idle(manager);
     await kube.mergePatch(configs, config, { spec: { preKubeadmCommands: ["echo new"] } });
     await pool.ask({ replicas: 2 });
     const before = namesOf(await pool.settled(2));
@@ -186,10 +186,10 @@ describe.concurrent("a machine pool", () => {
   });
 
   test("counts a Node only after minReadySeconds, and stands still once its MachinePool names another pool", async ({
-    manager: _manager,
+    manager,
     aCluster,
     cleanup,
-    elapse,
+    idle,
   }) => {
     const pool = await TestPool.create(await (await aCluster()).provisioned(), cleanup, { replicas: 1 });
     const members = namesOf(await pool.settled(1));
@@ -199,7 +199,7 @@ describe.concurrent("a machine pool", () => {
 
     await pool.ask({ replicas: 2, template: { spec: { infrastructureRef: { name: "other" } } } });
     expect((await pool.reaches("WaitingForMachinePool")).message).toContain("other");
-    await elapse(10_000);
+    await idle(manager);
     expect(namesOf(await pool.members())).toEqual(members);
   });
 

@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
 import { BLOCK_MOVE_ANNOTATION, FINALIZER, PAUSED_ANNOTATION } from "../../api/names.ts";
-import { STATE } from "../../controllers/shared/state.ts";
-import { BARE_CLUSTER, becomes, sent, SSH_RULE, test } from "../support/scenario/index.ts";
+import { clusters, STATE } from "../../controllers/shared/objects/index.ts";
+import { BARE_CLUSTER, becomes, sent, SSH_RULE, test, userNetwork } from "../support/scenario/index.ts";
 
 test.override({ clockSpeed: 40 });
 
@@ -10,9 +10,9 @@ const blocksMove = async (handle) => BLOCK_MOVE_ANNOTATION in ((await handle.get
 describe.concurrent("the shared loop", () => {
   test("leaves a paused cluster alone, even its deletion, until it resumes", async ({
     aCluster,
-    manager: _manager,
+    manager,
     project,
-    elapse,
+    idle,
   }) => {
     const cluster = await (await aCluster()).provisioned();
     const worker = await cluster.addMachine("worker");
@@ -23,9 +23,9 @@ describe.concurrent("the shared loop", () => {
 
     await cluster.patch({ spec: { firewalls: { workers: { rules: [SSH_RULE] } } } });
     await (await cluster.addMachine("late")).reaches("Paused", "Paused");
-    await elapse(30_000);
+    await idle(manager);
     await cluster.delete();
-    await elapse(60_000);
+    await idle(manager);
     expect(project.writes()).toHaveLength(writes);
     for (const each of [cluster, worker]) expect((await each.get()).metadata.finalizers).toContain(FINALIZER);
 
@@ -71,6 +71,39 @@ describe.concurrent("the shared loop", () => {
       expect(sent(project, `POST /${kind}`)).toBe(1);
     },
   );
+
+  test("tells what ends by itself from what needs a person", async ({ aCluster, manager: _manager, project }) => {
+    const typesOf = async (handle) => (await handle.get()).status.conditions.map(({ type }) => type).toSorted();
+    const cluster = await aCluster({
+      spec: { ...BARE_CLUSTER, hcloudNetwork: { enabled: true, existing: { name: "mine" } } },
+    });
+    expect(await cluster.reaches("NetworkNotFound", "Stalled")).toMatchObject({
+      status: "True",
+      message: expect.stringMatching(/^NetworkReady: The project has no network named "mine"/),
+    });
+    expect((await cluster.condition()).message).toMatch(/^NetworkReady: /);
+    expect(await typesOf(cluster)).not.toContain("Reconciling");
+
+    userNetwork(project, "mine", ["10.0.0.0/24"]);
+    await cluster.provisioned();
+    expect(await typesOf(cluster)).not.toContain("Stalled");
+
+    const boot = project.faults.hangAction("create_server");
+    const machine = await cluster.addMachine("worker");
+    expect((await machine.reaches("ServerStarting", "Reconciling")).message).toMatch(/^ServerRunning: /);
+    boot.clear();
+    await machine.ready();
+    expect(await typesOf(machine)).toEqual(["Paused", "Ready"]);
+  });
+
+  test("warns of a Pod range inside the servers' subnet, and stays ready", async ({ aCluster, manager: _manager }) => {
+    const pods = (range) => ({ clusterNetwork: { pods: { cidrBlocks: [range] } } });
+    const cluster = await (await aCluster({ clusterSpec: pods("10.0.0.0/16") })).provisioned();
+    expect((await cluster.reaches("RangeOverlap", "RangesDistinct")).message).toContain("10.0.0.0/16");
+
+    await cluster.kube.mergePatch(clusters, cluster, { spec: pods("10.244.0.0/16") });
+    await becomes(() => cluster.condition("RangesDistinct"), undefined);
+  });
 
   test("shows an exception on its object, and goes on with the others", async ({ aCluster, manager }) => {
     const annotations = { [STATE.additions]: '{"firewalls":5}' };

@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { machines, ours } from "../../controllers/shared/kinds.ts";
+import { machines, ours } from "../../controllers/shared/objects/index.ts";
 import { getCondition } from "../../runtime/index.ts";
 import { eventually, Handle, ownedBy, setToken, test } from "../support/scenario/index.ts";
 import { setConditions } from "../support/scenario/pool.ts";
@@ -59,6 +59,34 @@ describe.concurrent("remediation", () => {
       expect(project.servers).toHaveLength(1);
     },
   );
+
+  test("a reboot whose reply is lost counts against the limit", async ({ manager: _manager, aCluster, project }) => {
+    const machine = await running(await (await aCluster()).provisioned(), "hung");
+    project.faults.gatewayTimeout("POST /servers/{id}/actions/reboot", { times: 5 });
+
+    await (await fail(machine, { retryLimit: 1 })).reaches("Replacing");
+
+    expect(namesOf(project.writes().filter(({ path }) => path.includes("/actions/")))).toEqual(["reboot"]);
+  });
+
+  test("a reboot counts although the manager dies before it writes the status", async ({
+    startManager,
+    aCluster,
+    project,
+  }) => {
+    const doomed = await startManager();
+    const machine = await running(await (await aCluster()).provisioned(), "hung");
+    const reboot = project.faults.hold("POST /servers/{id}/actions/reboot");
+    const request = await fail(machine, { retryLimit: 1 });
+    await reboot.reached;
+    await doomed.kill();
+    reboot.clear();
+
+    await startManager();
+    await request.reaches("Replacing");
+
+    expect(namesOf(project.writes().filter(({ path }) => path.includes("/actions/")))).toEqual(["reboot"]);
+  });
 
   test("powers on a stopped server and lifts the user's mark; the next incident falls in the cooldown", async ({
     manager: _manager,

@@ -2,17 +2,17 @@ import { randomUUID } from "node:crypto";
 import { get, request } from "node:https";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { parseManagerOptions } from "../../cmd/manager-flags.ts";
-import { leaseName, startManager } from "../../cmd/manager-start.ts";
+import { parseManagerOptions } from "../../cmd/manager/flags.ts";
+import { leaseName, startManager } from "../../cmd/manager/start.ts";
+import { systemClock as clock } from "../../lib/clock.ts";
 import {
   createLogger,
   EventRecorder,
   Informer,
-  KubeClient,
   keyOf,
+  KubeClient,
   parseUntrustedKubeconfig,
   secrets,
-  systemClock as clock,
 } from "../../runtime/index.ts";
 import { leases } from "../../runtime/leader-election.ts";
 import { migrateStorage } from "../../runtime/storage-migration.ts";

@@ -18,7 +18,7 @@ test.override({ clockSpeed: 40 });
 const bare = async (aCluster) => (await aCluster({ spec: BARE_CLUSTER })).provisioned();
 
 describe.concurrent("images", () => {
-  test("F26 gives each server the image of its type's architecture", async ({
+  test("gives each server the image of its type's architecture", async ({
     aCluster,
     manager: _manager,
     project,
@@ -46,7 +46,7 @@ describe.concurrent("images", () => {
     expect(statuses.map(({ serverID }) => project.server(serverID).image.id)).toEqual(cases.map(([, id]) => id));
   });
 
-  test("F26 takes the newest of a selector's matches, and refuses a name that two have", async ({
+  test("takes the newest of a selector's matches, and refuses a name that two have", async ({
     aCluster,
     manager: _manager,
     project,
@@ -63,7 +63,7 @@ describe.concurrent("images", () => {
 });
 
 describe.concurrent("public networking", () => {
-  test("F29 gives a private server its network before it boots, and targets it there", async ({
+  test("gives a private server its network before it boots, and targets it there", async ({
     aCluster,
     manager: _manager,
     project,
@@ -81,7 +81,7 @@ describe.concurrent("public networking", () => {
     expect(project.writes().filter((request) => request.status >= 400)).toEqual([]);
   });
 
-  test("F29 warns of an IPv6-only server at admission, and adds IPv4 where there is no network", async ({
+  test("warns of an IPv6-only server at admission, and adds IPv4 where there is no network", async ({
     aCluster,
     manager: _manager,
     kubectl,
@@ -128,7 +128,7 @@ describe.concurrent("public networking", () => {
 });
 
 describe.concurrent("limits of size", () => {
-  test("F30 compresses 40 KiB only for cloud-init, and otherwise names size and limit", async ({
+  test("compresses 40 KiB only for cloud-init, and otherwise names size and limit", async ({
     aCluster,
     manager,
     project,
@@ -156,7 +156,7 @@ describe.concurrent("limits of size", () => {
     expect(manager.logs()).not.toContain(JOIN_SECRET);
   });
 
-  test("F30 derives valid, distinct names from a cluster name of 63 characters", async ({
+  test("derives valid, distinct names from a cluster name of 63 characters", async ({
     aCluster,
     manager: _manager,
     project,

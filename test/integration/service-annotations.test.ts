@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect } from "vitest";
-import { ANNOTATIONS } from "../../controllers/workload/service/annotations.ts";
-import { services } from "../../controllers/workload/service/services.ts";
+import { ANNOTATIONS } from "../../cloud-controller/service/annotations.ts";
+import { services } from "../../cloud-controller/service/services.ts";
 import { selfSignedCertificate } from "../../runtime/self-signed.ts";
 import { eventually } from "../support/fixtures.ts";
 import { parseManifests } from "../support/manifests.ts";

@@ -1,21 +1,21 @@
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { clusters } from "../../controllers/shared/kinds.ts";
-import { ANNOTATION_PREFIX } from "../../controllers/workload/service/annotations.ts";
-import { services } from "../../controllers/workload/service/services.ts";
+import { ANNOTATION_PREFIX } from "../../cloud-controller/service/annotations.ts";
+import { services } from "../../cloud-controller/service/services.ts";
+import { clusters } from "../../controllers/shared/objects/index.ts";
 import { secrets } from "../../runtime/index.ts";
 import { nodes } from "../support/resources.ts";
 import { eventually, test } from "../support/scenario/index.ts";
 import { aLoadBalancer } from "../support/simulator-session.ts";
 
-test("F21: Services' load balancers go with the cluster while its API is down, and none is made meanwhile", async ({
+test("Services' load balancers go with the cluster while its API is down, and none is made meanwhile", async ({
   aCluster,
   manager,
   project,
   workload,
   kube,
   namespace,
-  elapse,
+  idle,
 }) => {
   const mine = project.asUser("POST", "/load_balancers", aLoadBalancer("mine")).load_balancer;
   const service = { enabled: true, allowedLoadBalancerNames: ["mine"], defaults: { usePrivateIP: true } };
@@ -71,7 +71,7 @@ test("F21: Services' load balancers go with the cluster while its API is down, a
   await eventually(async () =>
     expect(await workload.kube.get(services, { namespace: "default", name: "going" })).toBeUndefined(),
   );
-  await elapse(5000);
+  await idle(manager);
 
   await workload.stop();
   project.faults.fail("DELETE /firewalls/{id}", { code: "resource_in_use", times: 2 });

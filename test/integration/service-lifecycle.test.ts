@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { FINALIZER, services } from "../../controllers/workload/service/services.ts";
+import { FINALIZER, services } from "../../cloud-controller/service/services.ts";
 import { clusterLabels, LABEL } from "../../hetzner/ownership.ts";
 import { eventually } from "../support/fixtures.ts";
 import { nodes } from "../support/resources.ts";
@@ -35,7 +35,7 @@ test.concurrent("2 ports on 10 Nodes cost at most 5 requests, and Nodes that are
   const lists = ({ method, route }) => method === "GET" && ["/servers", "/load_balancers"].includes(route);
   const spent = () =>
     project.requests.filter((request) => !lists(request)).map(({ method, route }) => `${method} ${route}`);
-  // The first list of servers and that of load balancers make five. Later ones are the inventory's patrol.
+  // The first list of servers and that of load balancers make five. Later ones are the inventory's resync.
   const three = ["GET /load_balancer_types", "POST /load_balancers", "GET /load_balancers/{id}"];
   expect(three).toEqual(expect.arrayContaining(spent()));
   expect(spent().length).toBeLessThanOrEqual(3);
@@ -146,7 +146,7 @@ test.concurrent("follows ports and policy, reports what it cannot do, and leaves
   expect((await cluster.service("classy")).metadata.finalizers).toBeUndefined();
 });
 
-test.concurrent("F29: Nodes without a public IPv4 address become private targets", async ({ cluster }) => {
+test.concurrent("Nodes without a public IPv4 address become private targets", async ({ cluster }) => {
   cluster.addNetwork();
   await cluster.addNode({ public_net: { enable_ipv4: false, enable_ipv6: false } });
   await cluster.addNode({ public_net: { enable_ipv4: false, enable_ipv6: true } });
@@ -251,7 +251,7 @@ test.concurrent("a managed certificate is replaced without a gap, and none is le
   expect([...project.loadBalancers, ...project.certificates]).toEqual([]);
 });
 
-test.concurrent("F5: a lost reply makes no second load balancer, and none that outlives its Service", async ({
+test.concurrent("a lost reply makes no second load balancer, and none that outlives its Service", async ({
   cluster,
   project,
   simulator,
@@ -298,7 +298,7 @@ test.concurrent("cleans up after a forced finalizer only when it saw the Service
   expect((await cluster.served("restored")).id).toBe(kept.id);
 });
 
-test.concurrent("F8, F11: an outage or another project's token changes nothing and frees no finalizer", async ({
+test.concurrent("an outage or another project's token changes nothing and frees no finalizer", async ({
   cluster,
   project,
   simulator,

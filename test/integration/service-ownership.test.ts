@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { FINALIZER } from "../../controllers/workload/service/services.ts";
+import { FINALIZER } from "../../cloud-controller/service/services.ts";
 import { clusterLabels, LABEL, roleLabels } from "../../hetzner/ownership.ts";
 import { selfSignedCertificate } from "../../runtime/self-signed.ts";
 import { eventually } from "../support/fixtures.ts";
@@ -115,7 +115,7 @@ test.concurrent("a load balancer that a Service names is borrowed, and handed ba
 });
 
 test.concurrent.for(["standalone", "hosted"])(
-  "F15: no name reaches an API load balancer or another cluster's, %s",
+  "no name reaches an API load balancer or another cluster's, %s",
   async (mode, { cluster, project }) => {
     await cluster.addNode();
     const other = { id: "0123456789abcdef", namespace: "other", name: "prod" };
@@ -144,7 +144,7 @@ test.concurrent.for(["standalone", "hosted"])(
   },
 );
 
-test.concurrent("F12: like-named clusters and Services stay apart, whatever their Nodes claim", async ({
+test.concurrent("like-named clusters and Services stay apart, whatever their Nodes claim", async ({
   newCluster,
   project,
 }) => {

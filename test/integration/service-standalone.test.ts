@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { ingressOf, services } from "../../controllers/workload/service/services.ts";
+import { ingressOf, services } from "../../cloud-controller/service/services.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
 import {
   addNetwork,

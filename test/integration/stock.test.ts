@@ -12,7 +12,7 @@ const reasonsOf = (members) =>
 describe.concurrent("stock", () => {
   test.override({ clockSpeed: 60 });
 
-  test("F2: machines wait out half an hour without stock in their failure domain, and recover alone", async ({
+  test("machines wait out half an hour without stock in their failure domain, and recover alone", async ({
     manager: _manager,
     aCluster,
     project,
@@ -50,7 +50,7 @@ describe.concurrent("stock", () => {
     );
   });
 
-  test("F3: a pool takes the room that a quota leaves, names the limit, and fills up when it rises", async ({
+  test("a pool takes the room that a quota leaves, names the limit, and fills up when it rises", async ({
     manager: _manager,
     aCluster,
     cleanup,
@@ -87,7 +87,7 @@ describe.concurrent("stock", () => {
     expect(refused.length).toBeLessThanOrEqual(3 + (refused.at(-1).time - refused[0].time) / MINUTE_MS);
   });
 
-  test("F25: a retiring type and image warn with their date, and then give way to what is offered", async ({
+  test("a retiring type and image warn with their date, and then give way to what is offered", async ({
     manager: _manager,
     aCluster,
     project,
@@ -124,7 +124,7 @@ describe.concurrent("stock", () => {
     expect(placesOf(project)).toEqual(["cx24 in fsn1", "cx33 in fsn1"]);
   });
 
-  test("F26: each server gets the image of its type's architecture, also after a fallback", async ({
+  test("each server gets the image of its type's architecture, also after a fallback", async ({
     manager: _manager,
     aCluster,
     project,

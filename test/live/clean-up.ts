@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { SETTLE_MS } from "../../hetzner/collection.ts";
+import { SETTLE_MS } from "../../hetzner/once.ts";
 import type { Resource } from "../../hetzner/wire.ts";
 import { RUN_LABEL, type Session } from "./session.ts";
 

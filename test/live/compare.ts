@@ -1,4 +1,4 @@
-import { isRecord } from "../../hetzner/errors.ts";
+import { isRecord } from "../../lib/json.ts";
 import type { Observations } from "./session.ts";
 
 export interface Difference {

@@ -1,6 +1,6 @@
 // npm run test:live. Runs one life cycle against a Hetzner project and the same against the simulator, and compares.
 import { randomBytes } from "node:crypto";
-import { endpointFrom, newCommand, text } from "../../cmd/flags.ts";
+import { endpointFrom, newCommand, text } from "../../cmd/shared/flags.ts";
 import { DEFAULT_ENDPOINT } from "../../hetzner/client.ts";
 import { EXIT, type ExitCode, plural, safe, table } from "../../inspect/output.ts";
 import { errorMessage } from "../../runtime/logger.ts";

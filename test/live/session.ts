@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isRecord, parseErrorBody, redact } from "../../hetzner/errors.ts";
+import { parseErrorBody, redact } from "../../hetzner/errors.ts";
 import { exchange, type Reply } from "../../hetzner/transport.ts";
+import { isRecord } from "../../lib/json.ts";
 
 /** Marks what one run made. It is not a cluster ID, so no manager takes these resources for its own. */
 export const RUN_LABEL = "caphz.cluster.x-k8s.io/live-run";

@@ -1,9 +1,9 @@
 // The standalone cloud controller as its manifests would run it, and the kubelets that it serves.
 import { join } from "node:path";
-import { parseCloudControllerOptions } from "../../cmd/cloud-controller-options.ts";
-import { startCloudController } from "../../cmd/cloud-controller-start.ts";
-import type { Service } from "../../cmd/process-lifetime.ts";
-import { type Node, nodes, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../../controllers/workload/nodes.ts";
+import { type Node, nodes, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../../cloud-controller/nodes.ts";
+import { parseCloudControllerOptions } from "../../cmd/cloud-controller/options.ts";
+import { startCloudController } from "../../cmd/cloud-controller/start.ts";
+import type { Service } from "../../cmd/shared/process-lifetime.ts";
 import { createLogger, type KubeObject, type Resource } from "../../runtime/index.ts";
 import type { Project, Simulator, wire } from "../../simulator/index.ts";
 import type { ApiAccess } from "./api-server.ts";
@@ -11,8 +11,8 @@ import { eventually } from "./eventually.ts";
 import { writeKubeconfig } from "./kubeconfig.ts";
 import { hetznerEnvironment } from "./manager-process.ts";
 import { applyManifests, parseManifests } from "./manifests.ts";
-import { tokenOf } from "./provider.ts";
 import { run } from "./process.ts";
+import { tokenOf } from "./provider.ts";
 import type { Deployment } from "./resources.ts";
 
 interface Event extends KubeObject {

@@ -1,6 +1,7 @@
-import { type ManagerOptions, parseManagerOptions } from "../../cmd/manager-flags.ts";
-import { type RunningManager, startManager } from "../../cmd/manager-start.ts";
-import { type Clock, createLogger, Registry } from "../../runtime/index.ts";
+import { type ManagerOptions, parseManagerOptions } from "../../cmd/manager/flags.ts";
+import { type RunningManager, startManager } from "../../cmd/manager/start.ts";
+import type { Clock } from "../../lib/clock.ts";
+import { createLogger, Registry } from "../../runtime/index.ts";
 import { type Endpoints, hetznerEnvironment } from "./manager-process.ts";
 
 export interface InProcessOptions {

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Clock } from "../../runtime/clock.ts";
+import type { Clock } from "../../lib/clock.ts";
 
 /** A clock for tests, which moves only when told to. */
 export class ManualClock implements Clock {

@@ -2,13 +2,16 @@
 import { randomBytes } from "node:crypto";
 import { expect } from "vitest";
 import type { ServiceControllerSpec } from "../../api/v1beta2/index.ts";
-import type { WorkloadContext } from "../../controllers/workload/context.ts";
-import { nodeCache } from "../../controllers/workload/nodes.ts";
-import { ServerDirectory, type ServerFence } from "../../controllers/workload/server-directory.ts";
-import { ANNOTATION_PREFIX } from "../../controllers/workload/service/annotations.ts";
-import { runServiceController } from "../../controllers/workload/service/index.ts";
-import { serviceSettingsFromEnv, serviceSettingsFromSpec } from "../../controllers/workload/service/index.ts";
-import { type Service, services } from "../../controllers/workload/service/services.ts";
+import type { WorkloadContext } from "../../cloud-controller/context.ts";
+import { nodeCache } from "../../cloud-controller/nodes.ts";
+import { ServerDirectory, type ServerFence } from "../../cloud-controller/server-directory.ts";
+import { ANNOTATION_PREFIX } from "../../cloud-controller/service/annotations.ts";
+import {
+  runServiceController,
+  serviceSettingsFromEnv,
+  serviceSettingsFromSpec,
+} from "../../cloud-controller/service/index.ts";
+import { type Service, services } from "../../cloud-controller/service/services.ts";
 import { type ClusterIdentity, clusterLabels } from "../../hetzner/ownership.ts";
 import { Project } from "../../hetzner/project.ts";
 import { Robot } from "../../hetzner/robot.ts";

@@ -2,11 +2,7 @@ import "reflect-metadata";
 import { webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
-import {
-  KUBELET_SERVING,
-  type SigningRequest,
-  signingRequests,
-} from "../../controllers/workload/csr/signing-request.ts";
+import { KUBELET_SERVING, type SigningRequest, signingRequests } from "../../cloud-controller/csr/signing-request.ts";
 import { KubeClient } from "../../runtime/index.ts";
 import type { ApiAccess } from "./api-server.ts";
 import { applyManifests } from "./manifests.ts";

@@ -1,5 +1,5 @@
 /** The fixture of the simulator's own tests: one project, a clock that moves by hand, and plain HTTP calls. */
-import { test as base, expect } from "vitest";
+import { expect, test as base } from "vitest";
 import {
   type Clock,
   type Project,

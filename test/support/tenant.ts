@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { hetznerClusters, infraMachines } from "../../controllers/shared/kinds.ts";
+import { hetznerClusters, infraMachines } from "../../controllers/shared/objects/index.ts";
 import { getCondition } from "../../runtime/index.ts";
 import type { Project, Simulator } from "../../simulator/index.ts";
 import { eventually } from "./eventually.ts";

@@ -1,5 +1,6 @@
 // What kubeadm and the kubelet of one server would write to their cluster.
-import { isAlreadyExists, isNotFound, type KubeClient, timestamp } from "../../../runtime/index.ts";
+import { timestamp } from "../../../lib/clock.ts";
+import { isAlreadyExists, isNotFound, type KubeClient } from "../../../runtime/index.ts";
 import type { GuestEvent } from "../../../simulator/index.ts";
 import { type Manifest, nodes, pods } from "../resources.ts";
 

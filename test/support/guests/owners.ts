@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { CONTROL_PLANE_LABEL } from "../../../api/names.ts";
-import { createLogger, Informer, keyOf, secrets, systemClock } from "../../../runtime/index.ts";
+import { systemClock } from "../../../lib/clock.ts";
+import { createLogger, Informer, keyOf, secrets } from "../../../runtime/index.ts";
 import type { GuestEvent } from "../../../simulator/index.ts";
 import type { ApiServer } from "../api-server.ts";
 import { type Cluster, clusters, machinePools, machines, type MachineSpec } from "../resources.ts";

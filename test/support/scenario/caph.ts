@@ -1,6 +1,6 @@
 /** Builds what CAPH v1.1 leaves behind, at Hetzner and at v1beta1, with every name spelt out. */
 import { randomBytes } from "node:crypto";
-import { clusters, hetznerClusters, infraMachines, machines } from "../../../controllers/shared/kinds.ts";
+import { clusters, hetznerClusters, infraMachines, machines } from "../../../controllers/shared/objects/index.ts";
 import { type KubeClient, type Resource, secrets } from "../../../runtime/index.ts";
 import type { Project, wire } from "../../../simulator/index.ts";
 import type { Manifest } from "../resources.ts";

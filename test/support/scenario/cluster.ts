@@ -1,12 +1,13 @@
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL } from "../../../api/names.ts";
-import type { HetznerCluster, HetznerMachine, OwnerReference } from "../../../api/v1beta2/index.ts";
+import type { HetznerCluster, HetznerMachine } from "../../../api/v1beta2/index.ts";
 import {
   clusters,
   hetznerClusters,
   infraMachines,
   type MachineKind,
   machines,
-} from "../../../controllers/shared/kinds.ts";
+} from "../../../controllers/shared/objects/index.ts";
+import type { OwnerReference } from "../../../lib/object-meta.ts";
 import {
   type Condition,
   getCondition,

@@ -1,6 +1,8 @@
 import { expect } from "vitest";
 import type { KubeObject, Resource } from "../../../runtime/index.ts";
 import { eventually, test as base } from "../fixtures.ts";
+import { untilIdle } from "../idle.ts";
+import type { InProcessManager } from "../in-process-manager.ts";
 import { validateTraffic } from "../openapi.ts";
 import { type ClusterOptions, setToken, TestCluster } from "./cluster.ts";
 
@@ -20,7 +22,9 @@ export interface ScenarioFixtures {
   aCluster: (options?: ClusterOptions) => Promise<TestCluster>;
   /** Waits for an Event with the reason in the test's namespace, and gives its message. */
   eventOf: (reason: string) => Promise<string>;
-  /** Lets time pass on the fast clock, to show that something does not happen. */
+  /** Waits until the manager has acted on every write so far. Use it to show that a write causes nothing. */
+  idle: (manager: InProcessManager) => Promise<void>;
+  /** Lets time pass on the fast clock. Use it only where retries, deadlines or periodic work are what is tested. */
   elapse: (ms: number) => Promise<void>;
 }
 
@@ -40,5 +44,6 @@ export const test = base.extend<ScenarioFixtures>({
         return event.message;
       }),
     ),
+  idle: ({ kube, clock, namespace }, use) => use((manager) => untilIdle(manager, { kube, clock, namespace })),
   elapse: ({ clock }, use) => use((ms) => new Promise((resolve) => void clock.setTimer(ms, resolve))),
 });

@@ -1,8 +1,14 @@
 import { CLUSTER_NAME_LABEL, GROUP } from "../../../api/names.ts";
 import type { HetznerMachine, HetznerMachinePool } from "../../../api/v1beta2/index.ts";
 import { hetznerMachines } from "../../../controllers/pool/members.ts";
-import { hetznerMachinePools, type Machine, machinePools, machines } from "../../../controllers/shared/kinds.ts";
-import { isConditionTrue, secrets, timestamp } from "../../../runtime/index.ts";
+import {
+  hetznerMachinePools,
+  type Machine,
+  machinePools,
+  machines,
+} from "../../../controllers/shared/objects/index.ts";
+import { timestamp } from "../../../lib/clock.ts";
+import { isConditionTrue, secrets } from "../../../runtime/index.ts";
 import type { Cleanup } from "../cleanup.ts";
 import { eventually } from "../eventually.ts";
 import { repeat } from "../repeat.ts";

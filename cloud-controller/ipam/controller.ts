@@ -1,0 +1,36 @@
+import type { WorkloadContext } from "../context.ts";
+import { newController, patchNode, type Requeue } from "../node-queue.ts";
+import { Allocator, type IPAMSettings } from "./allocator.ts";
+
+/** Gives each Node that has no Pod range one block of each of the cluster's. */
+export async function runIPAMController(
+  context: WorkloadContext,
+  settings: IPAMSettings,
+  signal: AbortSignal,
+): Promise<void> {
+  const { nodes, events } = context;
+  const allocator = new Allocator(settings);
+  const reconcile = async (name: string, reconcileSignal: AbortSignal): Promise<Requeue> => {
+    const node = nodes.get(name);
+    if (!node || node.spec.podCIDRs?.length) return undefined;
+    // A cache that has fallen behind does not know every block that is taken.
+    if (!nodes.current) return { requeueAfterMs: 5000 };
+    const podCIDRs = allocator.allocate(name);
+    if (!podCIDRs) {
+      const message = `No block is left in ${settings.podCIDRs.join(", ")}. Remove a Node, or widen the Pod range.`;
+      events.warning(node, "CIDRNotAvailable", message);
+      return { requeueAfterMs: 15_000 };
+    }
+    await patchNode(context, node, { spec: { podCIDR: podCIDRs[0], podCIDRs } }, reconcileSignal);
+    return undefined;
+  };
+  const controller = newController(context, { name: "node-ipam", reconcile });
+  // This replays the cache, so every block is marked before the first is handed out.
+  const unsubscribe = nodes.onChange(({ type, key, object }) => {
+    if (type === "deleted") allocator.release(key);
+    else if (object.spec.podCIDRs?.length) allocator.occupy(key, object.spec.podCIDRs);
+    else if (type === "added") controller.enqueue(key);
+  });
+  await controller.run(signal);
+  unsubscribe();
+}

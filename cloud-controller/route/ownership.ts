@@ -1,0 +1,73 @@
+import type { Caller } from "../../hetzner/budget.ts";
+import { unless } from "../../hetzner/errors.ts";
+import type { Project } from "../../hetzner/project.ts";
+import type { Network, Route } from "../../hetzner/wire.ts";
+import { parseRange, parseRanges, within } from "../../lib/ip-range.ts";
+
+interface Member {
+  id: number;
+  status: string;
+  private_net: { network: number; ip: string; alias_ips?: string[] }[];
+}
+
+export function describeRoute({ destination, gateway }: Route): string {
+  return `${destination} via ${gateway}`;
+}
+
+/** The default route never counts, however wide the Pod range is. */
+export function inPodRange(destination: string, podCIDRs: readonly string[]): boolean {
+  const range = parseRange(destination);
+  return range?.bits !== 0 && parseRanges(podCIDRs).some((pods) => within(range, pods));
+}
+
+/**
+ * Routes carry no labels, and two clusters in one network may have the same Pod range. So a route that leads to
+ * someone else's server is theirs, and this finds the addresses that lead to any server at all.
+ */
+export async function liveGateways(project: Project, networkID: number, caller: Caller): Promise<Set<string>> {
+  // The inventory holds neither strangers' servers nor alias addresses.
+  const slim = ({ id, status, private_net }: Member): Member => ({ id, status, private_net });
+  const members = await project.client.list<Member>("/servers", { sort: "id:asc" }, caller, slim);
+  // A deletion between two pages can hide a live server.
+  const listed = new Set(members.map(({ id }) => id));
+  for (const id of project.networks.get(networkID)?.servers.filter((each) => !listed.has(each)) ?? []) {
+    const reply = await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller));
+    if (reply) members.push(reply.server as Member);
+  }
+  const attachments = members
+    .flatMap((member) => (member.status === "deleting" ? [] : member.private_net))
+    .filter(({ network }) => network === networkID);
+  return new Set(attachments.flatMap(({ ip, alias_ips = [] }) => [ip, ...alias_ips]));
+}
+
+export function addRoute(project: Project, networkID: number, route: Route, caller: Caller): Promise<void> {
+  const expect = (network: Network): Network => ({ ...network, routes: [...without(network, route), route] });
+  return project.networks.act(networkID, "add_route", route, caller, expect);
+}
+
+export async function deleteRoute(project: Project, networkID: number, route: Route, caller: Caller): Promise<void> {
+  const { destination, gateway } = route;
+  const expect = (network: Network): Network => ({ ...network, routes: without(network, route) });
+  await unless(
+    ["not_found"],
+    project.networks.act(networkID, "delete_route", { destination, gateway }, caller, expect),
+  );
+}
+
+function without({ routes }: Network, route: Route): Route[] {
+  return routes.filter((each) => describeRoute(each) !== describeRoute(route));
+}
+
+/** Takes a deleted cluster's Pod routes out of a network that stays. Call it once the cluster's servers are gone. */
+export async function removePodRoutes(
+  project: Project,
+  networkID: number,
+  podCIDRs: readonly string[],
+  caller: Caller,
+): Promise<void> {
+  const network = await project.networks.read(networkID, caller);
+  const candidates = network?.routes.filter(({ destination }) => inPodRange(destination, podCIDRs)) ?? [];
+  if (candidates.length === 0) return;
+  const live = await liveGateways(project, networkID, caller);
+  for (const route of candidates) if (!live.has(route.gateway)) await deleteRoute(project, networkID, route, caller);
+}

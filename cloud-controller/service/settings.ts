@@ -1,0 +1,90 @@
+import type { ServiceControllerSpec } from "../../api/v1beta2/index.ts";
+import type { Reference } from "../../hetzner/collection.ts";
+import { type Annotation, ANNOTATIONS, type Options } from "./annotations.ts";
+import { bool, ipv4Range, quoted, type ValueType } from "./value-types.ts";
+
+export interface ServiceSettings {
+  readonly enabled: boolean;
+  /** The cluster is being deleted: Services that go are still cleaned up, and nothing else is done. */
+  readonly closing?: boolean;
+  readonly defaults: Options;
+  /** What Services may reach beyond the cluster's own resources. Absent when the cluster is trusted. */
+  readonly limits?: {
+    readonly loadBalancerNames: readonly string[];
+    readonly certificates: readonly Reference[];
+    readonly maxLoadBalancers: number;
+  };
+}
+
+type Environment = Readonly<Record<string, string | undefined>>;
+
+const VARIABLE_PREFIX = "HCLOUD_LOAD_BALANCERS_";
+const DEFAULT_MAX_LOAD_BALANCERS = 20;
+
+/** The variables that hold cluster-wide defaults, without their prefix. */
+export const DEFAULT_VARIABLES: Readonly<Record<string, Annotation>> = {
+  TYPE: "type",
+  LOCATION: "location",
+  NETWORK_ZONE: "network-zone",
+  ALGORITHM_TYPE: "algorithm-type",
+  DISABLE_IPV6: "ipv6-disabled",
+  DISABLE_PRIVATE_INGRESS: "disable-private-ingress",
+  DISABLE_PUBLIC_NETWORK: "disable-public-network",
+  USE_PRIVATE_IP: "use-private-ip",
+  PRIVATE_SUBNET_IP_RANGE: "private-subnet-ip-range",
+  USES_PROXYPROTOCOL: "uses-proxyprotocol",
+  HEALTH_CHECK_INTERVAL: "health-check-interval",
+  HEALTH_CHECK_TIMEOUT: "health-check-timeout",
+  HEALTH_CHECK_RETRIES: "health-check-retries",
+};
+
+/** Throws an error that names the variable with a bad value. */
+export function serviceSettingsFromEnv(env: Environment): ServiceSettings {
+  const defaults: Options = Object.fromEntries(
+    Object.entries(DEFAULT_VARIABLES).map(([name, annotation]) => [
+      annotation,
+      readVariable<unknown>(env, name, ANNOTATIONS[annotation]),
+    ]),
+  );
+  if (defaults.location && defaults["network-zone"]) {
+    throw new Error(`Set only one of ${VARIABLE_PREFIX}LOCATION and ${VARIABLE_PREFIX}NETWORK_ZONE.`);
+  }
+  return { enabled: readVariable(env, "ENABLED", bool) ?? true, defaults };
+}
+
+export function serviceSettingsFromSpec(spec: ServiceControllerSpec = {}): ServiceSettings {
+  const { defaults = {} } = spec;
+  const subnet = defaults.privateSubnetIPRange;
+  return {
+    enabled: spec.enabled ?? false,
+    defaults: {
+      type: defaults.type,
+      location: defaults.location,
+      "network-zone": defaults.networkZone,
+      "algorithm-type": defaults.algorithm,
+      "ipv6-disabled": defaults.disableIPv6,
+      "disable-private-ingress": defaults.disablePrivateIngress,
+      "disable-public-network": defaults.disablePublicNetwork,
+      "use-private-ip": defaults.usePrivateIP,
+      "private-subnet-ip-range": subnet && (ipv4Range.read(subnet) ?? subnet),
+      "uses-proxyprotocol": defaults.usesProxyProtocol,
+      "health-check-interval": defaults.healthCheck?.intervalSeconds,
+      "health-check-timeout": defaults.healthCheck?.timeoutSeconds,
+      "health-check-retries": defaults.healthCheck?.retries,
+    },
+    limits: {
+      loadBalancerNames: spec.allowedLoadBalancerNames ?? [],
+      certificates: spec.allowedCertificates ?? [],
+      maxLoadBalancers: spec.maxLoadBalancers ?? DEFAULT_MAX_LOAD_BALANCERS,
+    },
+  };
+}
+
+function readVariable<Value>(env: Environment, name: string, type: ValueType<Value>): Value | undefined {
+  const text = env[VARIABLE_PREFIX + name];
+  if (!text) return undefined;
+  const value = type.read(text);
+  if (value === undefined)
+    throw new Error(`${VARIABLE_PREFIX}${name} is ${quoted(text)}. It must be ${type.expected}.`);
+  return value;
+}

@@ -1,0 +1,207 @@
+import { setMaxListeners } from "node:events";
+import { isDeepStrictEqual } from "node:util";
+import type { CacheOptions, NodeContext } from "../../cloud-controller/context.ts";
+import { nodeCache } from "../../cloud-controller/nodes.ts";
+import { type ControllerPlan, controllersIn, runPlan } from "../../cloud-controller/plan.ts";
+import { ServerDirectory, type ServerFence } from "../../cloud-controller/server-directory.ts";
+import type { Allowance } from "../../hetzner/allowance.ts";
+import { type ClusterIdentity, clusterLabels } from "../../hetzner/ownership.ts";
+import type { Project } from "../../hetzner/project.ts";
+import type { RobotAccount } from "../../hetzner/robot.ts";
+import { sleep } from "../../lib/clock.ts";
+import {
+  type Connection,
+  EventRecorder,
+  hasStatus,
+  Informer,
+  type KubeClient,
+  KubeError,
+  type KubeObject,
+  type Logger,
+  ready,
+  stalled,
+  waiting,
+} from "../../runtime/index.ts";
+import { workloadClient } from "../shared/access/index.ts";
+import type { NotReady, Result } from "../shared/conditions/index.ts";
+import type { ManagerContext } from "../shared/framework/index.ts";
+import { type TokenCopies, writeTokenCopies } from "./token-copies.ts";
+
+/** What one cluster may make the manager hold, per kind. */
+const CACHE_LIMITS = { maxObjects: 5000, maxBytes: 16 * 2 ** 20, pageSize: 100 };
+const PROBE_MS = 2000;
+const RETRY_MS = 15_000;
+const COPY_INTERVAL_MS = 60_000;
+
+/** Everything that a cluster's controllers depend on. When any of it changes, they start anew. */
+export interface SessionInputs {
+  project: Project;
+  robot: RobotAccount | undefined;
+  settings: {
+    kubeconfig: string;
+    identity: ClusterIdentity;
+    plan: ControllerPlan;
+    networkID: number | undefined;
+    defaultLocation: string | undefined;
+    robotServers: ServerFence["robotServers"];
+    tokenCopies: TokenCopies;
+  };
+}
+
+export interface SessionOptions {
+  manager: ManagerContext;
+  inputs: SessionInputs;
+  connection: Connection;
+  allowance: Allowance;
+  onChange(): void;
+}
+
+/** The controllers of one workload cluster, from their start to their stop. */
+export class Session {
+  readonly inputs: SessionInputs;
+  /** Undefined until the first answer or failure. */
+  outcome: Result | undefined;
+  readonly #options: SessionOptions;
+  readonly #kube: KubeClient;
+  readonly #logger: Logger;
+  readonly #stop = new AbortController();
+  /** Each cache that has synced or failed, with its latest failure until it catches up. */
+  readonly #caches = new Map<{ current: boolean }, unknown>();
+  readonly #done: Promise<void>;
+  #copyFailure: unknown;
+
+  constructor(options: SessionOptions) {
+    const { manager, inputs, connection } = options;
+    const { namespace, name } = inputs.settings.identity;
+    setMaxListeners(0, this.#stop.signal);
+    this.inputs = inputs;
+    this.#options = options;
+    this.#logger = manager.logger.child({ cluster: `${namespace}/${name}` });
+    this.#kube = workloadClient(manager, connection, manager.mayWrite);
+    this.#done = this.#run(this.#stop.signal);
+  }
+
+  /** Resolves once nothing more is written, to the cluster or to Hetzner. */
+  stop(): Promise<void> {
+    this.#stop.abort();
+    this.#kube.close();
+    return this.#done;
+  }
+
+  async #run(signal: AbortSignal): Promise<void> {
+    await this.#reach(signal);
+    await Promise.all([this.#control(signal), this.#copyTokens(signal), this.#monitor(signal)]);
+  }
+
+  /** Quietly, as the kubeconfig exists minutes before the first control plane does. */
+  async #reach(signal: AbortSignal): Promise<void> {
+    for (let tries = 0; !signal.aborted; tries += 1) {
+      try {
+        await this.#kube.request({ method: "GET", path: "/version", signal, deadlineMs: 10_000 });
+        return;
+      } catch (error) {
+        if (tries % 30 === 0) this.#logger.debug({ err: error }, "The workload cluster does not answer");
+        this.#show(describeError(error));
+      }
+      await sleep(this.#options.manager.clock, tries < 300 ? PROBE_MS : RETRY_MS, signal);
+    }
+  }
+
+  /** A defect in one cluster's controllers must not end the manager. */
+  async #control(signal: AbortSignal): Promise<void> {
+    const { plan } = this.inputs.settings;
+    while (!signal.aborted) {
+      this.#logger.info({ controllers: controllersIn(plan) }, "Starting the cloud controllers");
+      await runPlan(this.#context(), plan, signal).catch((error: unknown) => {
+        this.#logger.error({ err: error }, "The cloud controllers failed");
+        this.#show(
+          stalled("CloudControllerFailed", "A controller failed and is started again. See the manager's log."),
+        );
+      });
+      this.#caches.clear();
+      await sleep(this.#options.manager.clock, RETRY_MS, signal);
+    }
+  }
+
+  async #copyTokens(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      try {
+        await writeTokenCopies(this.#kube, this.inputs.settings.tokenCopies, signal);
+        this.#copyFailure = undefined;
+      } catch (error) {
+        // The cluster's own words are left out: an admission webhook may quote the Secret.
+        const status = error instanceof KubeError ? error.status : undefined;
+        if (!signal.aborted && !this.#copyFailure)
+          this.#logger.warn({ status }, "Cannot copy the token to kube-system");
+        this.#copyFailure = error;
+      }
+      await sleep(this.#options.manager.clock, this.#copyFailure ? RETRY_MS : COPY_INTERVAL_MS, signal);
+    }
+  }
+
+  async #monitor(signal: AbortSignal): Promise<void> {
+    const cachesNothing = controllersIn(this.inputs.settings.plan).length === 0;
+    while (!signal.aborted) {
+      await sleep(this.#options.manager.clock, this.outcome?.state === "ready" ? RETRY_MS : PROBE_MS, signal);
+      for (const cache of this.#caches.keys()) if (cache.current) this.#caches.set(cache, undefined);
+      const failure = [...this.#caches.values(), this.#copyFailure].find((each) => each !== undefined);
+      if (failure) this.#show(describeError(failure));
+      else if (cachesNothing || this.#caches.keys().some((cache) => cache.current)) this.#show(ready());
+    }
+  }
+
+  #show(outcome: Result): void {
+    if (this.#stop.signal.aborted || isDeepStrictEqual(outcome, this.outcome)) return;
+    this.outcome = outcome;
+    this.#options.onChange();
+  }
+
+  #context(): NodeContext {
+    const { manager, allowance } = this.#options;
+    const { project, robot, settings } = this.inputs;
+    const { identity, networkID, defaultLocation, robotServers } = settings;
+    const shared = { kube: this.#kube, clock: manager.clock, logger: this.#logger };
+    const informer = <T extends KubeObject>(options: CacheOptions<T>): Informer<T> => {
+      const note = (error: unknown): void => void this.#caches.set(cache, error);
+      const cache = new Informer<T>({ ...options, ...CACHE_LIMITS, ...shared, onError: note });
+      cache.synced.then(note, () => undefined);
+      return cache;
+    };
+    const labels = clusterLabels(identity);
+    const lane = `${identity.namespace}/${identity.name}`;
+    return {
+      ...shared,
+      mode: "hosted",
+      nodes: informer(nodeCache),
+      informer,
+      events: new EventRecorder(shared),
+      registry: manager.registry,
+      project,
+      cluster: identity,
+      labels,
+      caller: (priority, signal) => ({ priority, lane, signal, allowance }),
+      servers: new ServerDirectory({
+        clock: manager.clock,
+        project,
+        fence: { labels, robotServers },
+        robot: robotServers.length > 0 ? { account: robot } : undefined,
+      }),
+      networkID,
+      defaultLocation,
+    };
+  }
+}
+
+/** In our own words only, since the cluster's could be anything. */
+function describeError(error: unknown): NotReady {
+  if (hasStatus(error, 401) || hasStatus(error, 403)) {
+    const message =
+      "The workload cluster refuses a request of the kubeconfig's user. Renew the kubeconfig, or widen its rights.";
+    return stalled("WorkloadAccessDenied", message);
+  }
+  if (hasStatus(error, 0) && ["TooManyObjects", "TooLarge"].includes(error.reason)) {
+    const message = `${error.message}. Remove some, or run caphz cloud-controller-manager inside the cluster.`;
+    return stalled("WorkloadTooLarge", message);
+  }
+  return waiting("WorkloadUnreachable", "The workload cluster's API server does not answer.");
+}

@@ -1,0 +1,6 @@
+export * from "./adoption-reasons.ts";
+export * from "./failures.ts";
+export * from "./reasons.ts";
+export * from "./result.ts";
+export * from "./types.ts";
+export * from "./writer.ts";

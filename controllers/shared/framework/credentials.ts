@@ -1,0 +1,151 @@
+import type { HetznerCluster, HetznerClusterIdentity, SecretKeys } from "../../../api/v1beta2/index.ts";
+import {
+  keyOf,
+  type KubeClient,
+  type KubeObject,
+  matchesSelector,
+  type ObjectRef,
+  ready,
+  type Secret,
+  secrets,
+  stalled,
+} from "../../../runtime/index.ts";
+import type { Result } from "../conditions/index.ts";
+import type { Caches } from "./caches.ts";
+
+export interface Credentials {
+  readonly token: string;
+  readonly robot: { readonly user: string; readonly password: string } | undefined;
+  /** One more SSH key for every server. */
+  readonly sshKeyName: string | undefined;
+  /** They come from a HetznerClusterIdentity, and the cluster's namespace may not read them. */
+  readonly shared: boolean;
+}
+
+export interface SecretSource {
+  readonly secret: ObjectRef;
+  readonly keys: SecretKeys;
+  readonly shared: boolean;
+}
+
+export function allowsNamespace(identity: HetznerClusterIdentity, namespace: KubeObject): boolean {
+  const { list = [], selector } = identity.spec.allowedNamespaces ?? {};
+  return (
+    list.includes(namespace.metadata.name) ||
+    (selector !== undefined && matchesSelector(selector, namespace.metadata.labels))
+  );
+}
+
+/** Which Secret a cluster may read. Only an identity leads out of the cluster's own namespace. */
+export function secretSourceOf(
+  { metadata, spec }: HetznerCluster,
+  identity: HetznerClusterIdentity | undefined,
+  namespace: KubeObject | undefined,
+): Result<SecretSource> {
+  if (spec.identityRef) {
+    const { name } = spec.identityRef;
+    if (!identity)
+      return stalled(
+        "IdentityNotFound",
+        `HetznerClusterIdentity ${name} does not exist. Create it, or correct spec.identityRef.name.`,
+      );
+    if (!namespace || !allowsNamespace(identity, namespace)) {
+      return stalled(
+        "NamespaceNotAllowed",
+        `HetznerClusterIdentity ${name} does not allow the namespace ${metadata.namespace}. Add it to the identity's spec.allowedNamespaces.`,
+      );
+    }
+    const { key, ...secret } = identity.spec.secretRef;
+    return ready({ secret, keys: key, shared: true });
+  }
+  if (!spec.hetznerSecretRef)
+    return stalled("SecretNotFound", "No credentials are named. Set spec.hetznerSecretRef or spec.identityRef.");
+  const { name, key } = spec.hetznerSecretRef;
+  return ready({ secret: { namespace: metadata.namespace, name }, keys: key, shared: false });
+}
+
+export function credentialsIn(
+  secret: Secret | undefined,
+  { secret: ref, keys, shared }: SecretSource,
+): Result<Credentials> {
+  if (!secret)
+    return stalled(
+      "SecretNotFound",
+      `Secret ${keyOf(ref)} does not exist. Create it with the API token under the key "${keys.hcloudToken}".`,
+    );
+  const data = new Map(Object.entries(secret.data ?? {}));
+  const text = (key: string): string | undefined =>
+    Buffer.from(data.get(key) ?? "", "base64")
+      .toString("utf8")
+      .trim() || undefined;
+  const token = text(keys.hcloudToken);
+  if (!token) {
+    return stalled(
+      "TokenMissing",
+      `Secret ${keyOf(ref)} has nothing under the key "${keys.hcloudToken}". Put the API token there, or correct key.hcloudToken.`,
+    );
+  }
+  if (!/^[\x21-\x7e]+$/.test(token)) {
+    return stalled(
+      "TokenInvalid",
+      `The token in Secret ${keyOf(ref)} holds white space or characters that no token has. Store the token alone.`,
+    );
+  }
+  const [user, password] = [text(keys.hetznerRobotUser), text(keys.hetznerRobotPassword)];
+  return ready({
+    token,
+    robot: user && password ? { user, password } : undefined,
+    sshKeyName: text(keys.sshKey),
+    shared,
+  });
+}
+
+/** Reads the Secrets that clusters name, once per version. */
+export class CredentialStore {
+  readonly #kube: KubeClient;
+  readonly #caches: Caches;
+  readonly #read = new Map<string, Promise<Secret | undefined>>();
+
+  constructor(kube: KubeClient, caches: Caches) {
+    this.#kube = kube;
+    this.#caches = caches;
+    caches.secrets.onChange(({ key }) => this.#read.delete(key));
+  }
+
+  sourceOf(cluster: HetznerCluster): Result<SecretSource> {
+    const identity = this.#caches.identities.get(cluster.spec.identityRef?.name ?? "");
+    return secretSourceOf(cluster, identity, this.#caches.namespaces.get(cluster.metadata.namespace ?? ""));
+  }
+
+  async of(cluster: HetznerCluster): Promise<Result<Credentials>> {
+    const source = this.sourceOf(cluster);
+    return source.state === "ready" ? credentialsIn(await this.secret(source.status.secret), source.status) : source;
+  }
+
+  /** A Secret with its data, kept until it changes. */
+  secret(ref: ObjectRef): Promise<Secret | undefined> {
+    const key = keyOf(ref);
+    if (!this.#caches.secrets.get(key)) return Promise.resolve(undefined);
+    const known = this.#read.get(key);
+    if (known) return known;
+    const read = this.#kube.get(secrets, ref);
+    this.#read.set(key, read);
+    read.catch(() => this.#read.delete(key));
+    return read;
+  }
+
+  /** Calls `handler` for each HetznerCluster whose credentials may have changed. */
+  onChange(handler: (cluster: HetznerCluster) => void): void {
+    const { secrets: secretCache, identities, namespaces, hetznerClusters } = this.#caches;
+    const notify = (affected: (cluster: HetznerCluster) => boolean): void =>
+      hetznerClusters.list().filter(affected).forEach(handler);
+    secretCache.onChange(({ key }) =>
+      notify((cluster) => {
+        const source = this.sourceOf(cluster);
+        return source.state === "ready" && keyOf(source.status.secret) === key;
+      }),
+    );
+    identities.onChange(({ key }) => notify((cluster) => cluster.spec.identityRef?.name === key));
+    namespaces.onChange(({ key }) => notify((cluster) => cluster.metadata.namespace === key));
+  }
+}

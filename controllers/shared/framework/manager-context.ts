@@ -1,0 +1,28 @@
+import type { LeaderContext } from "../../../runtime/index.ts";
+
+export interface ControllerSettings {
+  /** All namespaces when absent. */
+  namespace?: string;
+  /** A valid label value, when present. */
+  watchFilter?: string;
+  syncPeriodMs: number;
+  clusterConcurrency: number;
+  machineConcurrency: number;
+  poolConcurrency: number;
+  featureGates: { MachinePool: boolean };
+  orphanCollector: "disabled" | "observe" | "enabled";
+  disableCSRApproval: boolean;
+  /** Hetzner's own addresses when absent. */
+  hcloudEndpoint?: string;
+  robotEndpoint?: string;
+  /** Real time allowed for one request. */
+  hetznerDeadlineMs: number;
+  kubeDeadlineMs: number;
+  /** The manager's own namespace. */
+  leaderElectNamespace: string;
+  version: string;
+}
+
+export interface ManagerContext extends LeaderContext {
+  options: ControllerSettings;
+}

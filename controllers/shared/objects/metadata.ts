@@ -1,0 +1,111 @@
+import {
+  CLUSTER_NAME_LABEL,
+  CONTROL_PLANE_LABEL,
+  DELETE_FOR_MOVE_ANNOTATION,
+  MANAGED_BY_ANNOTATION,
+  PAUSED_ANNOTATION,
+  PREFIX,
+  STATE_ANNOTATION_PREFIX,
+} from "../../../api/names.ts";
+import type { HetznerMachine } from "../../../api/v1beta2/index.ts";
+import type { KubeObject } from "../../../runtime/index.ts";
+import { type Cluster, clusters, ownerName } from "./kinds.ts";
+
+/** What controllers remember on an object. It is kept in annotations, as a move or a restore loses the status. */
+export const STATE = {
+  /** `namespace/Cluster/object` for which the cluster ID was first used. A copy under another name is refused. */
+  claim: `${STATE_ANNOTATION_PREFIX}claim`,
+  /** The fingerprint of the token that last saw the cluster's resources. */
+  token: `${STATE_ANNOTATION_PREFIX}token-fingerprint`,
+  /** A create may have been sent whose result is not recorded. On a machine it holds the server's name. */
+  creating: `${STATE_ANNOTATION_PREFIX}creating`,
+  /** The cluster has asked Hetzner for something at least once. */
+  created: `${STATE_ANNOTATION_PREFIX}created`,
+  /** The ID of the load balancer whose address became the endpoint. */
+  loadBalancer: `${STATE_ANNOTATION_PREFIX}load-balancer`,
+  /** What caphz added to resources that the user brought, to be taken off again: JSON. */
+  additions: `${STATE_ANNOTATION_PREFIX}additions`,
+  /** What has been tried to start or remove the object's server, where that was not plain: JSON. */
+  server: `${STATE_ANNOTATION_PREFIX}server`,
+  /** On a remediation: how many reboots may have been sent, and when the last: JSON. */
+  reboots: `${STATE_ANNOTATION_PREFIX}reboots`,
+  /** How far the object's adoption from CAPH has come. */
+  adoption: `${STATE_ANNOTATION_PREFIX}adoption`,
+  /** The ID of a network that the cluster shared with another under CAPH. It is used, and never deleted. */
+  sharedNetwork: `${STATE_ANNOTATION_PREFIX}shared-network`,
+} as const;
+
+/** The user's word that the token with this fingerprint is the right one, although it sees nothing of the cluster. */
+export const TRUST_TOKEN_ANNOTATION = `${PREFIX}trust-token`;
+/** Has a MachineHealthCheck treat a Machine as unhealthy at once. */
+export const REMEDIATE_ANNOTATION = "cluster.x-k8s.io/remediate-machine";
+/** The failure domain of a pool's member, whose Machine has none. */
+export const FAILURE_DOMAIN_ANNOTATION = `${PREFIX}failure-domain`;
+
+/** An annotation's value. The empty string counts as absent. */
+export function annotation(object: KubeObject | undefined, key: string): string | undefined {
+  return object?.metadata.annotations?.[key] || undefined;
+}
+
+/** A state annotation that holds JSON. One that cannot be read counts as empty. */
+export function stateOf<T extends object>(object: KubeObject, key: string): Partial<T> {
+  try {
+    return { ...(JSON.parse(annotation(object, key) ?? "{}") as T) };
+  } catch {
+    return {};
+  }
+}
+
+/** The annotations that change fields of such a state. It goes with its last field. */
+export function withState<T extends object>(object: KubeObject, key: string, change: T): Record<string, string> {
+  const text = JSON.stringify({ ...stateOf(object, key), ...change });
+  return { [key]: text === "{}" ? "" : text };
+}
+
+export function hasAnnotation(object: KubeObject | undefined, key: string): boolean {
+  return object?.metadata.annotations?.[key] !== undefined;
+}
+
+export function isDeleting(object: KubeObject | undefined): boolean {
+  return object?.metadata.deletionTimestamp !== undefined;
+}
+
+/** clusterctl move marks an object before it deletes it. */
+export function isMoving(object: KubeObject): boolean {
+  return hasAnnotation(object, DELETE_FOR_MOVE_ANNOTATION);
+}
+
+export function isPaused(object: KubeObject, cluster?: Cluster): boolean {
+  return hasAnnotation(object, PAUSED_ANNOTATION) || isMoving(object) || cluster?.spec?.paused === true;
+}
+
+export function isManagedElsewhere(hetznerCluster: KubeObject): boolean {
+  return hasAnnotation(hetznerCluster, MANAGED_BY_ANNOTATION);
+}
+
+export function isControlPlane(machine: KubeObject | undefined): boolean {
+  return machine?.metadata.labels?.[CONTROL_PLANE_LABEL] !== undefined;
+}
+
+/** The name of the Cluster that an object belongs to, in its own namespace. */
+export function clusterNameOf(object: KubeObject): string | undefined {
+  return (
+    ownerName(object, clusters) ??
+    object.metadata.labels?.[CLUSTER_NAME_LABEL] ??
+    annotation(object, STATE.claim)?.split("/")[1]
+  );
+}
+
+/** `namespace/name` of that Cluster. */
+export function clusterKeyOf(object: KubeObject): string | undefined {
+  const name = clusterNameOf(object);
+  return name && `${object.metadata.namespace}/${name}`;
+}
+
+export function roleOf(machine: KubeObject): "control-plane" | "worker" {
+  return isControlPlane(machine) ? "control-plane" : "worker";
+}
+
+export function mayHaveServer(machine: HetznerMachine): boolean {
+  return Boolean(machine.spec.providerID || annotation(machine, STATE.creating));
+}

@@ -1,0 +1,121 @@
+import { unless } from "../../../hetzner/errors.ts";
+import { carries } from "../../../hetzner/ownership.ts";
+import type { Server } from "../../../hetzner/wire.ts";
+import { backoffDelayMs } from "../../../lib/backoff.ts";
+import { ready, stalled, waiting } from "../../../runtime/index.ts";
+import { type NotReady, type Result, SLOW_RETRY_MS } from "../conditions/index.ts";
+import { type Attachment, findAttachment } from "../resources/index.ts";
+import { type BootCommand, nextBootStep } from "./boot-step.ts";
+import { firewallsOf } from "./plan.ts";
+import { applyFirewalls, attachRequest, lacksNetwork } from "./repair.ts";
+import { type BootTries, progressOf, recordProgress, type ServerScope } from "./scope.ts";
+
+/** Only Hetzner's word that a step cannot be done counts against the server. An outage does not. */
+const STEP_REFUSALS = [
+  "locked",
+  "conflict",
+  "server_already_attached",
+  "service_error",
+  "no_subnet_available",
+  "resource_limit_exceeded",
+  "ip_not_available",
+  "invalid_input",
+];
+
+export function starting({ id }: Server, retryAfterMs?: number, trouble?: string): NotReady {
+  return trouble
+    ? stalled("ServerFailedToStart", `Server ${id} ${trouble}`, retryAfterMs)
+    : waiting("ServerStarting", `Server ${id} is starting.`, retryAfterMs);
+}
+
+/** Ready once a new server runs with its network and firewalls. One that never boots is deleted. */
+export async function bootServer(scope: ServerScope, server: Server): Promise<Result> {
+  const { project, caller, ownerKey } = scope;
+  const attachment = await findAttachment(scope);
+  if (attachment.state !== "ready") return attachment;
+  const { boot } = progressOf(scope);
+  const tries = boot?.serverID === server.id ? boot : {};
+  const observed = {
+    server,
+    tries,
+    lacksNetwork: lacksNetwork(server, attachment.status),
+    createdStopped: attachment.status?.range !== undefined,
+    changedAtMs: project.servers.changedAtMs(server.id),
+    readAtMs: project.servers.readAtMs(ownerKey),
+    nowMs: scope.context.clock.now(),
+  };
+  let step = nextBootStep(observed);
+  if (step.do === "read-history")
+    step = nextBootStep({ ...observed, history: await project.servers.history(server.id, caller) });
+  switch (step.do) {
+    case "wait":
+      return starting(server, step.delayMs, step.trouble);
+    case "read":
+      project.servers.readAfter(ownerKey, step.afterMs, false);
+      return starting(server, undefined, step.trouble);
+    case "send":
+      return send(scope, server, step, tries, attachment.status);
+    case "keep":
+      return starting(
+        server,
+        SLOW_RETRY_MS,
+        `does not start, and is kept because it has run before. ${step.why} Power it on, or delete the Machine.`,
+      );
+    case "discard":
+      return discard(scope, server, step.why);
+    default:
+      // Hetzner applies each firewall in an action that can fail alone, and the spec can change during a boot.
+      return applyFirewalls(scope, server, await firewallsOf(scope));
+  }
+}
+
+async function send(
+  scope: ServerScope,
+  server: Server,
+  { command, why }: { command: BootCommand; why?: string },
+  tries: Partial<BootTries>,
+  attachment: Attachment | undefined,
+): Promise<NotReady> {
+  const body = command === "poweron" ? undefined : attachRequest(attachment);
+  await unless(STEP_REFUSALS, scope.project.servers.command(server, command, body, scope.caller));
+  const lastAtMs = scope.context.clock.now();
+  await recordProgress(scope, {
+    boot: { ...tries, serverID: server.id, lastAtMs, why, [command]: (tries[command] ?? 0) + 1 },
+  });
+  return starting(server);
+}
+
+/** A stopped server is billed like any other. */
+async function discard(scope: ServerScope, server: Server, why: string): Promise<NotReady> {
+  const { project, caller } = scope;
+  const fresh = await project.servers.read(server.id, caller);
+  if (fresh?.status !== server.status || !carries(fresh, scope.labels)) return starting(server, 1);
+  await project.servers.delete(server.id, caller);
+  return noteFailedStart(scope, server.id, `Server ${server.id} never booted, and was removed. ${why}`);
+}
+
+/** Holds back the next create, for longer after each failure. */
+export async function noteFailedStart(scope: ServerScope, serverID: number, cause: string): Promise<NotReady> {
+  const { context, reconciliation } = scope;
+  const count = (progressOf(scope).failure?.count ?? 0) + 1;
+  const delayMs = backoffDelayMs({ baseMs: 15_000, maxMs: 10 * 60_000, jitter: 0 }, count);
+  const why = `${cause} Another one is created after a pause.`;
+  await recordProgress(scope, {
+    boot: undefined,
+    failure: { serverID, count, why, retryAtMs: context.clock.now() + delayMs },
+  });
+  context.events.warning(reconciliation.object, "ServerFailedToStart", cause);
+  return waiting("ServerFailedToStart", why, delayMs);
+}
+
+/**
+ * For an owner that has no server: ready when one may be created. `lastSeenID` is the server that it last saw
+ * starting, if any.
+ */
+export async function awaitNextTry(scope: ServerScope, lastSeenID: number | undefined): Promise<Result> {
+  const { failure } = progressOf(scope);
+  if (lastSeenID !== undefined && lastSeenID !== failure?.serverID)
+    return noteFailedStart(scope, lastSeenID, `Server ${lastSeenID} vanished before it booted.`);
+  const pauseMs = (failure?.retryAtMs ?? 0) - scope.context.clock.now();
+  return failure && pauseMs > 0 ? waiting("ServerFailedToStart", failure.why, pauseMs) : ready();
+}
