@@ -139,6 +139,9 @@ async function createNamed(scope: ServerScope, request: Unnamed): Promise<Server
   try {
     return await create(usual);
   } catch (error) {
+    // A server that lacks only its role label is still the owner's.
+    const [own] = hasCode(error, "name_taken") ? project.servers.owned(scope.labels) : [];
+    if (own) return own;
     if (wasSpare || !hasCode(error, "name_taken")) throw error;
   }
   const message = `A server that is not this machine's is named ${usual}. It is left alone, and this one is named ${spare}.`;
