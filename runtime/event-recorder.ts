@@ -70,16 +70,17 @@ export class EventRecorder {
 
   #record(object: KubeObject, type: KubeEvent["type"], reason: string, message: string): void {
     const now = this.#options.clock.now();
+    const time = timestamp(this.#options.clock.wallTime());
     const subject = `${object.kind}/${keyOf(object)}/${object.metadata.uid}`;
     const id = `${subject}/${type}/${reason}/${message}`;
     const series = this.#series.get(id) ?? {
-      event: { ...this.#describe(object, now), type, reason, message },
+      event: { ...this.#describe(object, time), type, reason, message },
       created: false,
       queuedAt: -Infinity,
     };
     this.#series.set(id, series);
     series.event.count++;
-    series.event.lastTimestamp = timestamp(now);
+    series.event.lastTimestamp = time;
     if (now - series.queuedAt < repeatIntervalMs || this.#unsent.size >= remembered) return;
     if (!this.#spend(subject, now)) return;
     series.queuedAt = now;
@@ -87,15 +88,15 @@ export class EventRecorder {
     this.#sendNext();
   }
 
-  #describe({ apiVersion, kind, metadata }: KubeObject, now: number): Omit<KubeEvent, "type" | "reason" | "message"> {
+  #describe({ apiVersion, kind, metadata }: KubeObject, time: string): Omit<KubeEvent, "type" | "reason" | "message"> {
     const { name, namespace, uid } = metadata;
     const prefix = name.slice(0, 200).replace(/[.-]+$/, "");
     return {
       metadata: { name: `${prefix}.${randomBytes(8).toString("hex")}`, namespace: namespace ?? "default" },
       involvedObject: { apiVersion, kind, namespace, name, uid },
       source: { component: this.#options.component ?? "caphz" },
-      firstTimestamp: timestamp(now),
-      lastTimestamp: timestamp(now),
+      firstTimestamp: time,
+      lastTimestamp: time,
       count: 0,
     };
   }

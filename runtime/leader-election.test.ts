@@ -108,3 +108,20 @@ test.for(["stop", "kill"])("the Lease is kept when work ignores a %s", async (ho
   expect(a.mayWrite()).toBe(false);
   expect(world.lease.spec.holderIdentity).toBe("a");
 });
+
+test.for([-2, 2])("a date that moves by %i hours changes no leader", async (hours) => {
+  const { clock, a, b } = await leaderAndStandby();
+  clock.stepWallTime(hours * 3_600_000);
+  await clock.advance(2000);
+  expect([a.end, a.mayWrite(), b.mayWrite()]).toEqual([undefined, true, false]);
+});
+
+test("a leader whose machine was suspended writes nothing, and gives up if another has led meanwhile", async () => {
+  const { world, clock, a, b } = await leaderAndStandby();
+  b.cutOff = true;
+  clock.stepWallTime(60_000);
+  world.lease = { ...world.lease, spec: { holderIdentity: "" } };
+  expect(a.mayWrite()).toBe(false);
+  await clock.advance(2000);
+  expect(a.end).toContain("Lost the Lease");
+});

@@ -37,11 +37,9 @@ export interface LeaderElectionOptions {
   renewDeadlineMs: number;
   retryPeriodMs: number;
   identity?: string;
-  /** Default: real time that cannot be set. */
+  /** Default: real time. */
   clock?: Clock;
 }
-
-const monotonicClock: Clock = { ...systemClock, now: () => performance.now() };
 
 const statusMetric = perRegistry(
   (registers) =>
@@ -66,17 +64,18 @@ export class LeaderElection {
 
   constructor(options: LeaderElectionOptions) {
     this.#options = options;
-    this.#clock = options.clock ?? monotonicClock;
+    this.#clock = options.clock ?? systemClock;
     this.#identity = options.identity ?? `${hostname()}_${randomUUID()}`;
     this.#report(0);
   }
 
-  /** Reads the time on each call, because a frozen process runs no timers. Only wall time passes while a machine is suspended. */
+  /**
+   * Reads the time on each call, because a frozen process runs no timers. Only wall time passes while a machine is
+   * suspended, which looks the same as a date that was set forward. After either, writes wait for the next renewal.
+   */
   isLeader(): boolean {
-    if (!this.#renewed) return false;
-    const ageMs = Math.max(this.#clock.now() - this.#renewed.at, Date.now() - this.#renewed.wallTime);
-    this.#ended ||= ageMs >= this.#options.renewDeadlineMs;
-    return !this.#ended;
+    const ageMs = this.#clock.wallTime() - (this.#renewed?.wallTime ?? -Infinity);
+    return this.#isInOffice() && ageMs < this.#options.renewDeadlineMs;
   }
 
   /** Resolves to true once the Lease is ours, or to false when the signal aborts. */
@@ -96,8 +95,8 @@ export class LeaderElection {
     for (;;) {
       await sleep(this.#clock, Math.min(this.#options.retryPeriodMs, this.#remainingMs()), signal);
       if (signal.aborted) return;
-      if (this.isLeader()) await this.#attempt(signal);
-      if (!this.isLeader()) break;
+      if (this.#isInOffice()) await this.#attempt(signal);
+      if (!this.#isInOffice()) break;
     }
     this.#report(0);
     const { namespace, name } = this.#options.lease;
@@ -107,7 +106,7 @@ export class LeaderElection {
   /** Lets another replica take over at once. Call it only after all work has stopped. */
   async release(): Promise<void> {
     const { kube, lease: ref, logger, retryPeriodMs: deadlineMs } = this.#options;
-    const wasLeader = this.isLeader();
+    const wasLeader = this.#isInOffice();
     this.#ended = true;
     this.#report(0);
     // A renewal that was cut off may still land between the read and the write.
@@ -125,6 +124,12 @@ export class LeaderElection {
     }
   }
 
+  #isInOffice(): boolean {
+    if (!this.#renewed) return false;
+    this.#ended ||= this.#clock.now() - this.#renewed.at >= this.#options.renewDeadlineMs;
+    return !this.#ended;
+  }
+
   async #attempt(signal: AbortSignal): Promise<boolean> {
     const { kube, lease: ref, logger } = this.#options;
     const call = (): { signal: AbortSignal; deadlineMs: number } => ({
@@ -133,15 +138,17 @@ export class LeaderElection {
     });
     try {
       const lease = await kube.get(leases, ref, call());
-      if (!this.#isFree(lease)) {
+      // After a suspension, only our own name in the Lease shows that nobody else has led meanwhile.
+      const interrupted = this.#renewed && !this.isLeader() && lease?.spec?.holderIdentity !== this.#identity;
+      if (interrupted || !this.#isFree(lease)) {
         this.#ended ||= this.#renewed !== undefined;
         return false;
       }
-      if (this.#renewed && !this.isLeader()) return false;
-      const begun = { at: this.#clock.now(), wallTime: Date.now() };
+      if (this.#renewed && !this.#isInOffice()) return false;
+      const begun = { at: this.#clock.now(), wallTime: this.#clock.wallTime() };
       const claim = { metadata: lease?.metadata ?? ref, spec: this.#claim(lease) };
       await (lease ? kube.update(leases, claim, call()) : kube.create(leases, claim, call()));
-      if (this.#renewed && !this.isLeader()) return false;
+      if (this.#renewed && !this.#isInOffice()) return false;
       this.#renewed = begun;
       this.#rival = undefined;
       return true;

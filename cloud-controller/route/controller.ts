@@ -123,7 +123,7 @@ async function report(
   if (failure) events.warning(node, "FailedToCreateRoute", failure);
   const status = failure ? "True" : "False";
   if (conditionOf(node, "NetworkUnavailable")?.status === status) return;
-  const now = timestamp(clock.now());
+  const now = timestamp(clock.wallTime());
   const condition = {
     type: "NetworkUnavailable",
     status,

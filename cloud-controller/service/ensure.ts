@@ -1,6 +1,7 @@
 import { MISS_REFRESH_MS } from "../../hetzner/collection.ts";
 import { hasCode } from "../../hetzner/errors.ts";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
+import { msSince } from "../../lib/clock.ts";
 import { ANNOTATION_PREFIX, type Options, readOptions, unknownAnnotations } from "./annotations.ts";
 import { applyChanges } from "./apply.ts";
 import {
@@ -87,7 +88,7 @@ async function isReady(scope: ServiceScope, balancer: LoadBalancer): Promise<boo
     net.enabled ? Boolean(net.ipv4.ip) : attachments.length > 0;
   if (hasAddress(balancer)) return true;
   const { id, created } = balancer;
-  const late = scope.clock.now() - Date.parse(created) > SLOW_CREATE_MS;
+  const late = msSince(scope.clock, created) > SLOW_CREATE_MS;
   const fresh =
     scope.waits.isDue(`address ${id}`, FIRST_LOOK_MS) && (await scope.project.loadBalancers.read(id, scope.call));
   if (fresh && hasAddress(fresh)) return true;

@@ -76,7 +76,7 @@ async function chooseType(scope: ServiceScope, options: Options, balancer?: Load
     : await scope.project.catalogue.loadBalancerTypes(scope.call, (all) => all.some(isIt));
   const offered = types.filter(
     (type) =>
-      type === present || !type.deprecation || Date.parse(type.deprecation.unavailable_after) > scope.clock.now(),
+      type === present || !type.deprecation || Date.parse(type.deprecation.unavailable_after) > scope.clock.wallTime(),
   );
   const type = offered.find(isIt);
   if (!type)

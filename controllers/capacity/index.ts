@@ -56,7 +56,8 @@ async function publishCapacity<T extends WithTemplate>(reconciliation: Reconcili
   const { spec } = object.spec.template;
   const domains = context.caches.clusterOf(object)?.status?.failureDomains?.map(({ name }) => name) ?? [];
   const locations = [...domains, ...(spec.fallbackLocations ?? [])];
-  const choose = (types: readonly ServerType[]): ServerType[] => choicesOf(spec, types, locations, context.clock.now());
+  const choose = (types: readonly ServerType[]): ServerType[] =>
+    choicesOf(spec, types, locations, context.clock.wallTime());
   const { catalogue } = connection.status.project;
   const types = await catalogue.serverTypes(
     callerFor(object, "background", signal),

@@ -29,7 +29,7 @@ export class CaphLeaders {
     this.#clock = clock;
     source.onChange(({ type, object }) => {
       const renewedMs = Date.parse(object.spec?.renewTime ?? "");
-      if (type === "added" && clock.now() - renewedMs > LONG_AGO_MS) return;
+      if (type === "added" && clock.wallTime() - renewedMs > LONG_AGO_MS) return;
       const termMs = type === "deleted" ? 0 : (object.spec?.leaseDurationSeconds ?? 0) * 1000;
       this.#extend(object, Math.max(termMs, SHORTEST_SILENCE_MS));
     });

@@ -22,7 +22,7 @@ const RECHECK_MS = 60_000;
 function findOrphans(scope: ClusterScope): { young: boolean; orphans: Resource[]; contested: Resource[] } {
   const servers = serversOf(scope);
   const all = servers.filter((server) => lacksMachine(scope.context.caches, server));
-  const orphans = all.filter((server) => ageMs(server, scope.context.clock.now()) >= GRACE_MS);
+  const orphans = all.filter((server) => ageMs(server, scope.context.clock.wallTime()) >= GRACE_MS);
   const open = unconfirmed(scope.reconciliation.object, orphans);
   return {
     young: all.length > orphans.length,

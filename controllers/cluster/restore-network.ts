@@ -1,6 +1,7 @@
 /** What a deleted cluster takes out of a network that outlives it. This needs no workload API. */
 import { removePodRoutes } from "../../cloud-controller/route/ownership.ts";
 import { hasCode } from "../../hetzner/errors.ts";
+import { msSince } from "../../lib/clock.ts";
 import { ready, waiting } from "../../runtime/index.ts";
 import type { Result } from "../shared/conditions/index.ts";
 import {
@@ -39,8 +40,7 @@ export async function removeSubnet(scope: ClusterScope): Promise<Result> {
     const going = await whenUnused(scope, `subnet ${added.range}`, network.servers);
     if (
       going.state === "waiting" ||
-      reconciliation.context.clock.now() - Date.parse(reconciliation.object.metadata.deletionTimestamp ?? "") <
-        IN_USE_RETRY_MS
+      msSince(reconciliation.context.clock, reconciliation.object.metadata.deletionTimestamp) < IN_USE_RETRY_MS
     ) {
       return waiting("Deleting", `Waiting for Hetzner to release the subnet ${added.range}.`, 3 * RELEASE_RETRY_MS);
     }

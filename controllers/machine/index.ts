@@ -68,5 +68,5 @@ function ownerKeyIn(event: ProjectEvent): string | undefined {
 function assemblyMs({ caches, clock }: Context, machine: HetznerMachine): number {
   if (machine.status || machine.metadata.finalizers || machine.spec.providerID) return 0;
   if (originOf(caches, machine).state === "ready") return 0;
-  return Math.min(ASSEMBLY_MS, Date.parse(machine.metadata.creationTimestamp ?? "") + ASSEMBLY_MS - clock.now());
+  return Math.min(ASSEMBLY_MS, Date.parse(machine.metadata.creationTimestamp ?? "") + ASSEMBLY_MS - clock.wallTime());
 }

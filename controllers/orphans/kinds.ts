@@ -14,7 +14,7 @@ import {
 import { type OrphanScope, readyServers, serviceUIDs, withoutMachine } from "./evidence.ts";
 
 export function oldEnough<T extends Resource>({ context }: OrphanScope, resources: T[]): T[] {
-  return resources.filter((resource) => ageMs(resource, context.clock.now()) >= GRACE_MS);
+  return resources.filter((resource) => ageMs(resource, context.clock.wallTime()) >= GRACE_MS);
 }
 
 /** The resource as it is now, unless it has gone, changed hands or is protected. */

@@ -74,7 +74,7 @@ export class OrphanTracker {
     const earlier = this.#candidates.get(orphan.id);
     const record: OrphanCandidate = fresh ? { ...earlier, checks: (earlier?.checks ?? 0) + 1 } : { checks: 0 };
     this.#candidates.set(orphan.id, record);
-    if (!fresh || record.checks < CHECKS_NEEDED || ageMs(fresh, context.clock.now()) < MINIMUM_AGE_MS) return;
+    if (!fresh || record.checks < CHECKS_NEEDED || ageMs(fresh, context.clock.wallTime()) < MINIMUM_AGE_MS) return;
     // The reads above can wait long for the budget, so the last word is asked for again.
     if (
       (await this.kind.ownerless(scope, [fresh])).length === 0 ||

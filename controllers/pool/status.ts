@@ -43,7 +43,7 @@ function followRollout(
     status.rollout = undefined;
     return ready();
   }
-  const nowMs = context.clock.now();
+  const nowMs = context.clock.wallTime();
   const revision = digest(JSON.stringify(template), 10);
   if (status.rollout?.revision !== revision || status.outdatedReplicas !== left) {
     status.rollout = { revision, lastProgressTime: timestamp(nowMs) };

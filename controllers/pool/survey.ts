@@ -29,7 +29,7 @@ export async function surveyPool(
   objects: Members,
 ): Promise<Result<PoolSurvey>> {
   const minReadyMs = (machinePool.spec.template.spec.minReadySeconds ?? 0) * 1000;
-  const readyByMs = minReadyMs > 0 ? reconciliation.context.clock.now() - minReadyMs : Infinity;
+  const readyByMs = minReadyMs > 0 ? reconciliation.context.clock.wallTime() - minReadyMs : Infinity;
   const drift = new Map<string, string>();
   const members: Member[] = [];
   for (const member of objects.members) {

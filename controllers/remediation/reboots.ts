@@ -14,7 +14,7 @@ interface Reboots {
 export function nextReboot(reconciliation: Reconciliation<HetznerRemediation>): Count {
   const { context, object, status } = reconciliation;
   const write = (text: string): Promise<void> => reconciliation.store({ annotations: { [STATE.reboots]: text } });
-  const next: Reboots = { count: (status.retryCount ?? 0) + 1, lastAt: timestamp(context.clock.now()) };
+  const next: Reboots = { count: (status.retryCount ?? 0) + 1, lastAt: timestamp(context.clock.wallTime()) };
   return { store: () => write(JSON.stringify(next)), withdraw: () => write(annotation(object, STATE.reboots) ?? "") };
 }
 

@@ -61,7 +61,7 @@ async function takeStep(reconciliation: RemediationReconciliation, target: Targe
     requestedAtMs,
     strategy: object.spec.strategy,
     status,
-    nowMs: context.clock.now(),
+    nowMs: context.clock.wallTime(),
   });
   switch (step.do) {
     case "healthy":
@@ -118,7 +118,7 @@ async function recover({ context, status, signal }: RemediationReconciliation, m
     const patch = { metadata: { annotations: { [REMEDIATE_ANNOTATION]: null } } };
     await patchCached(context, context.caches.machines, machine, patch, { signal });
   }
-  Object.assign(status, { phase: PHASE.succeeded, lastRecovered: timestamp(context.clock.now()) });
+  Object.assign(status, { phase: PHASE.succeeded, lastRecovered: timestamp(context.clock.wallTime()) });
   return ready();
 }
 
@@ -155,7 +155,7 @@ async function reboot(reconciliation: RemediationReconciliation, target: Target)
   const again = status.retryCount && object.kind === "HetznerRemediation" ? "reset" : "reboot";
   const command = server.status === "off" ? "poweron" : again;
   const refusal = await send(reconciliation, project, server, command);
-  const nowMs = context.clock.now();
+  const nowMs = context.clock.wallTime();
   const patienceMs = Math.max(VERDICT_MS, (object.spec.strategy?.timeoutSeconds ?? 0) * 1000);
   if (refusal && (!busySince || nowMs - Date.parse(busySince) < patienceMs)) {
     status.busySince = busySince ?? timestamp(nowMs);
@@ -235,7 +235,7 @@ async function handOver(
     } as const;
     const patch = {
       metadata: { resourceVersion },
-      status: { conditions: setCondition(machine.status?.conditions, update, context.clock.now()) },
+      status: { conditions: setCondition(machine.status?.conditions, update, context.clock.wallTime()) },
     };
     await patchCached(context, context.caches.machines, machine, patch, { subresource: "status", signal });
     context.events.warning(machine, "Replacing", `Asked the owner to replace the Machine. ${why}`);

@@ -1,4 +1,4 @@
-import type { Clock } from "../../simulator/index.ts";
+import type { Clock } from "../../lib/clock.ts";
 
 const TICK_MS = 15;
 const SPEED = { idle: 80, busy: 4 };
@@ -24,6 +24,10 @@ export class ElasticClock implements Clock {
     this.#readAt = at;
     this.#nowMs += elapsedMs * (this.#waits > 0 ? SPEED.busy : SPEED.idle);
     return Math.floor(this.#nowMs);
+  }
+
+  wallTime(): number {
+    return this.now();
   }
 
   setTimer(delayMs: number, callback: () => void): () => void {

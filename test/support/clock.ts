@@ -1,4 +1,4 @@
-import type { Clock } from "../../simulator/index.ts";
+import type { Clock } from "../../lib/clock.ts";
 
 export interface FastClock extends Clock {
   readonly speed: number;
@@ -41,6 +41,7 @@ export function fastClock(speed: number): FastClock {
   return {
     speed,
     now,
+    wallTime: now,
     setTimer,
     sleep: (delayMs) => new Promise((resolve) => setTimer(delayMs, resolve)),
     stop() {

@@ -4,6 +4,7 @@ import { type Node, nodes, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../../c
 import { parseCloudControllerOptions } from "../../cmd/cloud-controller/options.ts";
 import { startCloudController } from "../../cmd/cloud-controller/start.ts";
 import type { Service } from "../../cmd/shared/process-lifetime.ts";
+import type { Clock } from "../../lib/clock.ts";
 import { createLogger, type KubeObject, type Resource } from "../../runtime/index.ts";
 import type { Project, Simulator, wire } from "../../simulator/index.ts";
 import type { ApiAccess } from "./api-server.ts";
@@ -60,9 +61,13 @@ export async function startInProcessCloudController(
   const options = parseCloudControllerOptions(args, { ...hetznerEnvironment(simulator), ...env });
   const lines: string[] = [];
   const logger = createLogger({ level: "debug", output: { write: (line) => void lines.push(line) } });
-  const service = await startCloudController(options, { clock: simulator.clock, logger });
+  const service = await startCloudController(options, { clock: clockOf(simulator), logger });
   service.done.catch((error: unknown) => logger.error({ err: error }, "The cloud controller ended"));
   return { ...service, logs: () => lines.join("") };
+}
+
+function clockOf({ clock }: Simulator): Clock {
+  return { now: () => clock.now(), wallTime: () => clock.now(), setTimer: (...args) => clock.setTimer(...args) };
 }
 
 export function addNetwork(project: Project, name = "pods"): wire.Network {

@@ -5,6 +5,7 @@ import type { Clock } from "../../lib/clock.ts";
 export class ManualClock implements Clock {
   readonly #timers = new Set<{ dueAt: number; callback: () => void }>();
   #nowMs = Date.UTC(2030, 0, 1);
+  #wallOffsetMs = 0;
 
   get pendingTimers(): number {
     return this.#timers.size;
@@ -12,6 +13,15 @@ export class ManualClock implements Clock {
 
   now(): number {
     return this.#nowMs;
+  }
+
+  wallTime(): number {
+    return this.#nowMs + this.#wallOffsetMs;
+  }
+
+  /** Sets the date forward, or back, while no time passes. */
+  stepWallTime(byMs: number): void {
+    this.#wallOffsetMs += byMs;
   }
 
   setTimer(delayMs: number, callback: () => void): () => void {

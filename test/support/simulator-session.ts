@@ -18,6 +18,10 @@ class SteppedClock implements Clock {
     return this.#nowMs;
   }
 
+  wallTime(): number {
+    return this.now();
+  }
+
   setTimer(delayMs: number, callback: () => void): () => void {
     const timer = { dueMs: this.#nowMs + delayMs, callback };
     this.#timers.add(timer);

@@ -5,7 +5,7 @@ import { ConditionWriter, sourceOf } from "./writer.ts";
 /** Plays one reconcile for each function on the same status, and gives its conditions by type. */
 function after(...reconciles) {
   const status = {};
-  for (const reconcile of reconciles) reconcile(new ConditionWriter(status, { now: () => 0 }, 1));
+  for (const reconcile of reconciles) reconcile(new ConditionWriter(status, { wallTime: () => 0 }, 1));
   return Object.fromEntries(
     status.conditions.map((each) => [each.type, `${each.status} ${each.reason} ${each.message}`]),
   );

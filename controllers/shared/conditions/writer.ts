@@ -9,13 +9,13 @@ const CAUSES = Object.keys(CONDITIONS).filter((type) => CONDITIONS[type as Condi
 /** Sets the conditions in the status that one reconcile builds up. Nothing else does. */
 export class ConditionWriter {
   readonly #status: { conditions?: Condition[] | undefined };
-  readonly #clock: Pick<Clock, "now">;
+  readonly #clock: Pick<Clock, "wallTime">;
   /** What this reconcile has shown as False. */
   readonly #shown = new Map<ConditionType, NotReady>();
   /** The generation that this reconcile has acted on. */
   generation: number | undefined;
 
-  constructor(status: { conditions?: Condition[] | undefined }, clock: Pick<Clock, "now">, generation?: number) {
+  constructor(status: { conditions?: Condition[] | undefined }, clock: Pick<Clock, "wallTime">, generation?: number) {
     this.#status = status;
     this.#clock = clock;
     this.generation = generation;
@@ -27,7 +27,7 @@ export class ConditionWriter {
 
   set(type: ConditionType, status: ConditionStatus, reason: Reason, message = ""): void {
     const update = { type, status, reason, message, observedGeneration: this.generation };
-    this.#status.conditions = setCondition(this.#status.conditions, update, this.#clock.now());
+    this.#status.conditions = setCondition(this.#status.conditions, update, this.#clock.wallTime());
     this.#shown.delete(type);
   }
 

@@ -1,5 +1,6 @@
 import type { FirewallRole, ResourceRef } from "../../../api/v1beta2/index.ts";
 import type { Firewall, Server } from "../../../hetzner/wire.ts";
+import { wallOffsetMs } from "../../../lib/clock.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
 import { describeReference, type Result } from "../conditions/index.ts";
 import { isManagedElsewhere } from "../objects/index.ts";
@@ -46,12 +47,12 @@ const APPLIED_WITHIN_MS = 2 * 60_000;
 
 /** Applies a firewall to those of `servers` that should have it and lack it, in one request. */
 export async function applyFirewall(
-  { project, caller }: LookupScope,
+  { context, project, caller }: LookupScope,
   firewall: Firewall,
   servers: readonly Server[],
 ): Promise<void> {
   const covered = coveredBy(firewall);
-  const listedAtMs = project.firewalls.listedAtMs ?? 0;
+  const listedAtMs = (project.firewalls.listedAtMs ?? 0) + wallOffsetMs(context.clock);
   const suspects = servers.filter(({ id, status, public_net: net, created }) => {
     if (covered.has(id) || !(net.ipv4 ?? net.ipv6) || !["running", "off"].includes(status)) return false;
     return (

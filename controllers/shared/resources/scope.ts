@@ -28,7 +28,7 @@ export function lookupScope(
   access: Access,
   caller: Caller,
 ): LookupScope {
-  return { ...access, context, caller, missingRetryMs: missingRetryMs(object, context.clock.now()) };
+  return { ...access, context, caller, missingRetryMs: missingRetryMs(object, context.clock.wallTime()) };
 }
 
 /** The ownership labels of a resource that belongs to the cluster as a whole. */

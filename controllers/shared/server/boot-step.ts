@@ -41,10 +41,10 @@ export function isBooting({ status }: Pick<Server, "status">): boolean {
 }
 
 export function nextBootStep(observed: BootObservation): BootStep {
-  const { server, lacksNetwork, tries, history, nowMs } = observed;
+  const { server, lacksNetwork, history, nowMs } = observed;
   if (server.status === "running" && !lacksNetwork) return { do: "finish" };
   if (server.status === "running" || server.status === "off") return nextCommand(observed);
-  const leftMs = Math.max(Date.parse(server.created), tries.lastAtMs ?? 0) + BOOT_DEADLINE_MS - nowMs;
+  const leftMs = Math.max(Date.parse(server.created), lastTryAtMs(observed)) + BOOT_DEADLINE_MS - nowMs;
   if (leftMs > 0 || !isBooting(server)) return { do: "wait", delayMs: Math.max(leftMs, 60_000) };
   if (!history) return { do: "read-history" };
   if (isBusy(history)) return { do: "wait", delayMs: 5 * 60_000, trouble: overdue(observed) };
@@ -60,7 +60,7 @@ function nextCommand(observed: BootObservation): BootStep {
   // A server that runs has used its bootstrap data, so it is kept, and the attachment is tried ever more slowly.
   const isStuck = server.status === "running" && count >= TRIES;
   const trouble = isStuck ? `runs without its private network. ${tries.why}` : undefined;
-  const dueMs = Math.max(changedAtMs, tries.lastAtMs ?? 0) + Math.min(GRACE_MS * 2 ** count, 5 * 60_000);
+  const dueMs = Math.max(changedAtMs, lastTryAtMs(observed)) + Math.min(GRACE_MS * 2 ** count, 5 * 60_000);
   if (readAtMs <= dueMs) return { do: "read", afterMs: dueMs, trouble };
   if (!history) return { do: "read-history" };
   const failed = history.find(({ status }) => status === "error");
@@ -68,8 +68,13 @@ function nextCommand(observed: BootObservation): BootStep {
   if (server.status === "off" && (has(history, "create_server", "error") || count >= TRIES))
     return giveUp(history, why);
   if (!isBusy(history)) return { do: "send", command, why };
-  const afterMs = nowMs + GRACE_MS + Math.min(60_000, (nowMs - Date.parse(server.created)) / 4);
+  const afterMs = nowMs + GRACE_MS + Math.min(60_000, Math.abs(nowMs - Date.parse(server.created)) / 4);
   return { do: "read", afterMs, trouble: trouble ?? overdue(observed) };
+}
+
+/** A try in the future was stored before the date was set back, and holds nothing up. */
+function lastTryAtMs({ tries: { lastAtMs = 0 }, nowMs }: BootObservation): number {
+  return lastAtMs > nowMs + GRACE_MS ? 0 : lastAtMs;
 }
 
 /** An owner that was restored without its record finds a server that has run, and may hold data. */

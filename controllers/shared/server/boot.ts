@@ -2,6 +2,7 @@ import { unless } from "../../../hetzner/errors.ts";
 import { carries } from "../../../hetzner/ownership.ts";
 import type { Server } from "../../../hetzner/wire.ts";
 import { backoffDelayMs } from "../../../lib/backoff.ts";
+import { wallOffsetMs } from "../../../lib/clock.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
 import { type NotReady, type Result, SLOW_RETRY_MS } from "../conditions/index.ts";
 import { type Attachment, findAttachment } from "../resources/index.ts";
@@ -9,6 +10,8 @@ import { type BootCommand, nextBootStep } from "./boot-step.ts";
 import { firewallsOf } from "./plan.ts";
 import { applyFirewalls, attachRequest, lacksNetwork } from "./repair.ts";
 import { type BootTries, progressOf, recordProgress, type ServerScope } from "./scope.ts";
+
+const LONGEST_PAUSE_MS = 10 * 60_000;
 
 /** Only Hetzner's word that a step cannot be done counts against the server. An outage does not. */
 const STEP_REFUSALS = [
@@ -35,14 +38,16 @@ export async function bootServer(scope: ServerScope, server: Server): Promise<Re
   if (attachment.state !== "ready") return attachment;
   const { boot } = progressOf(scope);
   const tries = boot?.serverID === server.id ? boot : {};
+  // The step compares the inventory's times with stored ones, so it gets them all as wall times.
+  const offsetMs = wallOffsetMs(scope.context.clock);
   const observed = {
     server,
     tries,
     lacksNetwork: lacksNetwork(server, attachment.status),
     createdStopped: attachment.status?.range !== undefined,
-    changedAtMs: project.servers.changedAtMs(server.id),
-    readAtMs: project.servers.readAtMs(ownerKey),
-    nowMs: scope.context.clock.now(),
+    changedAtMs: project.servers.changedAtMs(server.id) + offsetMs,
+    readAtMs: project.servers.readAtMs(ownerKey) + offsetMs,
+    nowMs: scope.context.clock.wallTime(),
   };
   let step = nextBootStep(observed);
   if (step.do === "read-history")
@@ -51,7 +56,7 @@ export async function bootServer(scope: ServerScope, server: Server): Promise<Re
     case "wait":
       return starting(server, step.delayMs, step.trouble);
     case "read":
-      project.servers.readAfter(ownerKey, step.afterMs, false);
+      project.servers.readAfter(ownerKey, step.afterMs - offsetMs, false);
       return starting(server, undefined, step.trouble);
     case "send":
       return send(scope, server, step, tries, attachment.status);
@@ -78,7 +83,7 @@ async function send(
 ): Promise<NotReady> {
   const body = command === "poweron" ? undefined : attachRequest(attachment);
   await unless(STEP_REFUSALS, scope.project.servers.command(server, command, body, scope.caller));
-  const lastAtMs = scope.context.clock.now();
+  const lastAtMs = scope.context.clock.wallTime();
   await recordProgress(scope, {
     boot: { ...tries, serverID: server.id, lastAtMs, why, [command]: (tries[command] ?? 0) + 1 },
   });
@@ -98,11 +103,11 @@ async function discard(scope: ServerScope, server: Server, why: string): Promise
 export async function noteFailedStart(scope: ServerScope, serverID: number, cause: string): Promise<NotReady> {
   const { context, reconciliation } = scope;
   const count = (progressOf(scope).failure?.count ?? 0) + 1;
-  const delayMs = backoffDelayMs({ baseMs: 15_000, maxMs: 10 * 60_000, jitter: 0 }, count);
+  const delayMs = backoffDelayMs({ baseMs: 15_000, maxMs: LONGEST_PAUSE_MS, jitter: 0 }, count);
   const why = `${cause} Another one is created after a pause.`;
   await recordProgress(scope, {
     boot: undefined,
-    failure: { serverID, count, why, retryAtMs: context.clock.now() + delayMs },
+    failure: { serverID, count, why, retryAtMs: context.clock.wallTime() + delayMs },
   });
   context.events.warning(reconciliation.object, "ServerFailedToStart", cause);
   return waiting("ServerFailedToStart", why, delayMs);
@@ -116,6 +121,9 @@ export async function awaitNextTry(scope: ServerScope, lastSeenID: number | unde
   const { failure } = progressOf(scope);
   if (lastSeenID !== undefined && lastSeenID !== failure?.serverID)
     return noteFailedStart(scope, lastSeenID, `Server ${lastSeenID} vanished before it booted.`);
-  const pauseMs = (failure?.retryAtMs ?? 0) - scope.context.clock.now();
-  return failure && pauseMs > 0 ? waiting("ServerFailedToStart", failure.why, pauseMs) : ready();
+  const pauseMs = (failure?.retryAtMs ?? 0) - scope.context.clock.wallTime();
+  // A longer pause was stored before the date was set back.
+  return failure && pauseMs > 0 && pauseMs <= LONGEST_PAUSE_MS
+    ? waiting("ServerFailedToStart", failure.why, pauseMs)
+    : ready();
 }

@@ -130,7 +130,7 @@ async function candidatesOf(
       missingRetryMs,
     );
   }
-  const nowMs = scope.context.clock.now();
+  const nowMs = scope.context.clock.wallTime();
   const types = await project.catalogue.serverTypes(caller, (all) => {
     const [best] = candidatesFor(spec, all, locations, nowMs);
     return best !== undefined && best.type.name === (namedTypes(spec)[0] ?? best.type.name);

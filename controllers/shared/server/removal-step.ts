@@ -35,7 +35,8 @@ export function nextRemovalStep(observed: RemovalObservation): RemovalStep {
   if (isNew || server.status === "deleting") return { do: "await-hetzner" };
   if (observed.awaitsSuccessor && nowMs - (progress?.sinceMs ?? nowMs) < PATIENCE_MS) return { do: "await-successor" };
   if (!observed.holdsData || server.status === "off") return { do: "delete" };
-  if (progress?.shutdownAtMs === undefined) return { do: "shut-down" };
+  // A shutdown in the future was stored before the date was set back. Sending it again starts the deadline anew.
+  if (progress?.shutdownAtMs === undefined || progress.shutdownAtMs > nowMs) return { do: "shut-down" };
   const stoppingMs = nowMs - progress.shutdownAtMs;
   return stoppingMs < SHUTDOWN_DEADLINE_MS
     ? { do: "read", afterMs: nowMs + Math.max(2000, stoppingMs / 2) }

@@ -2,6 +2,7 @@ import { providerIDOf } from "../../../hetzner/addresses.ts";
 import { unless } from "../../../hetzner/errors.ts";
 import { carries } from "../../../hetzner/ownership.ts";
 import type { Server } from "../../../hetzner/wire.ts";
+import { wallOffsetMs } from "../../../lib/clock.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
 import type { NotReady, Result } from "../conditions/index.ts";
 import { intentOf } from "../framework/index.ts";
@@ -25,13 +26,15 @@ export async function removeServer(scope: ServerScope, removal: Removal): Promis
   const isFresh = project.servers.isFresh(ownerKey);
   if (isFresh && removal.recordedID !== undefined) await warnIfForeign(scope, removal.recordedID);
   const [server] = project.servers.owned(labels);
-  const nowMs = context.clock.now();
+  const nowMs = context.clock.wallTime();
+  // The step compares the inventory's times with stored ones, so it gets them all as wall times.
+  const offsetMs = wallOffsetMs(context.clock);
   const progress = progressOf(scope).removal;
   const step = nextRemovalStep({
     server,
     isFresh,
-    readAtMs: project.servers.readAtMs(ownerKey),
-    settledAtMs: project.once.settledAtMs({ labels, intents: [intentOf(reconciliation)] }),
+    readAtMs: project.servers.readAtMs(ownerKey) + offsetMs,
+    settledAtMs: project.once.settledAtMs({ labels, intents: [intentOf(reconciliation)] }) + offsetMs,
     holdsData: server !== undefined && (scope.role === "control-plane" || holdsData(server)),
     awaitsSuccessor: server !== undefined && removal.awaitsSuccessor(server),
     progress,
@@ -39,7 +42,7 @@ export async function removeServer(scope: ServerScope, removal: Removal): Promis
   });
   if (step.do === "read") project.servers.expire(ownerKey, step.afterMs - nowMs);
   if (!server) return step.do === "finish" ? ready() : deleting();
-  const sinceMs = progress?.sinceMs ?? nowMs;
+  const sinceMs = Math.min(progress?.sinceMs ?? nowMs, nowMs);
   switch (step.do) {
     case "report-protection":
       if (isFresh) project.servers.expire(ownerKey, PROTECTED_RETRY_MS);
@@ -78,7 +81,7 @@ async function deleteServer(scope: ServerScope, server: Server, removal: { since
     await project.servers.delete(server.id, scope.caller);
   } catch (error) {
     // It may be protected by now, or gone although the reply was lost. The wait for that read paces the retries.
-    project.servers.expire(ownerKey, Math.min(30_000, context.clock.now() - removal.sinceMs));
+    project.servers.expire(ownerKey, Math.min(30_000, context.clock.wallTime() - removal.sinceMs));
     await recordProgress(scope, { removal });
     throw error;
   }
