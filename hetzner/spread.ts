@@ -26,12 +26,9 @@ export interface Slot {
   release(): void;
 }
 
+/** Hetzner has no code for this. It answers `service_error`, "placement group 1 contains already 10 servers". */
 export function isGroupFull(error: unknown): boolean {
-  if (!(error instanceof HetznerError) || error.unclear) return false;
-  return (
-    error.code === "placement_group_member_limit_reached" ||
-    /placement.group.*(full|limit|maximum|already contains)/i.test(error.message)
-  );
+  return error instanceof HetznerError && /placement group \d+ contains already/i.test(error.message);
 }
 
 /** Hands out places in spread groups, and opens another Hetzner group whenever ten are taken. */

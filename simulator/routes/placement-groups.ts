@@ -13,7 +13,7 @@ const groups: Kind<PlacementGroup> = {
 
 export function requireSlot(world: World, group: PlacementGroup): void {
   if (group.servers.length < world.limits.placementGroupServers) return;
-  throw new ApiError("placement_group_member_limit_reached", `placement group ${group.id} is full`);
+  throw new ApiError("service_error", `placement group ${group.id} contains already ${group.servers.length} servers`);
 }
 
 export function leaveGroup(server: ServerRecord): void {

@@ -135,9 +135,10 @@ describe("creating", () => {
     const placement_group = (await api.done("POST /placement_groups", { name: "g", type: "spread" })).placement_group
       .id;
     for (let index = 0; index < 10; index++) api.addServer(`s${index}`, { placement_group });
-    expect((await api.send("POST /servers", aServer("a", { placement_group }))).code).toBe(
-      "placement_group_member_limit_reached",
-    );
+    expect((await api.send("POST /servers", aServer("a", { placement_group }))).body.error).toMatchObject({
+      code: "service_error",
+      message: `placement group ${placement_group} contains already 10 servers`,
+    });
   });
 });
 
