@@ -32,7 +32,7 @@ export const datacenters: Record<string, string> = {
   sin: "sin-dc1",
 };
 
-/** Prices outside Europe, as a multiple of the European one. */
+/** Prices outside Europe, as a multiple of the European one. These are guesses. */
 export const surcharges: Record<string, number> = { ash: 1.1, hil: 1.1, sin: 1.6 };
 
 type Size = [name: string, cores: number, memory: number, disk: number, monthlyPrice: number];
@@ -50,34 +50,34 @@ function family(shared: Omit<ServerTypeOptions, "name">, sizes: Size[]): ServerT
 
 const europe = ["fsn1", "nbg1", "hel1"];
 
-/** The prices are plausible, not Hetzner's. */
+/** The prices are Hetzner's net euros a month in Europe, as of August 2026. */
 export const serverTypes: ServerTypeOptions[] = [
   ...family({ locations: europe }, [
-    ["cx23", 2, 4, 40, 3.99],
-    ["cx33", 4, 8, 80, 6.49],
-    ["cx43", 8, 16, 160, 11.99],
-    ["cx53", 16, 32, 320, 22.49],
+    ["cx23", 2, 4, 40, 5.49],
+    ["cx33", 4, 8, 80, 8.49],
+    ["cx43", 8, 16, 160, 15.99],
+    ["cx53", 16, 32, 320, 29.49],
   ]),
   ...family({ locations: [...europe, "sin"] }, [
-    ["cpx22", 2, 4, 80, 7.99],
-    ["cpx32", 4, 8, 160, 13.99],
-    ["cpx42", 8, 16, 320, 25.49],
-    ["cpx52", 12, 24, 480, 36.49],
-    ["cpx62", 16, 32, 640, 50.49],
+    ["cpx22", 2, 4, 80, 19.49],
+    ["cpx32", 4, 8, 160, 35.49],
+    ["cpx42", 8, 16, 320, 69.49],
+    ["cpx52", 12, 24, 480, 100.49],
+    ["cpx62", 16, 32, 640, 129.99],
   ]),
   ...family({ locations: europe, architecture: "arm" }, [
-    ["cax11", 2, 4, 40, 4.49],
-    ["cax21", 4, 8, 80, 7.99],
-    ["cax31", 8, 16, 160, 15.99],
-    ["cax41", 16, 32, 320, 31.49],
+    ["cax11", 2, 4, 40, 5.99],
+    ["cax21", 4, 8, 80, 10.49],
+    ["cax31", 8, 16, 160, 20.99],
+    ["cax41", 16, 32, 320, 40.99],
   ]),
   ...family({ dedicated: true }, [
-    ["ccx13", 2, 8, 80, 15.99],
-    ["ccx23", 4, 16, 160, 31.49],
-    ["ccx33", 8, 32, 240, 62.49],
-    ["ccx43", 16, 64, 360, 124.99],
-    ["ccx53", 32, 128, 600, 249.99],
-    ["ccx63", 48, 192, 960, 374.49],
+    ["ccx13", 2, 8, 80, 42.99],
+    ["ccx23", 4, 16, 160, 85.99],
+    ["ccx33", 8, 32, 240, 138.49],
+    ["ccx43", 16, 64, 360, 275.99],
+    ["ccx53", 32, 128, 600, 533.49],
+    ["ccx63", 48, 192, 960, 853.49],
   ]),
 ];
 

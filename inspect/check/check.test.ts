@@ -113,14 +113,14 @@ describe("with a token", () => {
       "network   1 0.00",
       "placement_group   1 0.00",
       "load_balancer lb11 fsn1 1 7.49",
-      "server cpx22 fsn1 2 15.98",
+      "server cpx22 fsn1 2 38.98",
       "primary_ip ipv4 fsn1 2 1.00",
-      "server cpx22 nbg1 1 7.99",
+      "server cpx22 nbg1 1 19.49",
       "primary_ip ipv4 nbg1 1 0.50",
-      "server cx33 hel1 2 12.98",
+      "server cx33 hel1 2 16.98",
       "primary_ip ipv4 hel1 2 1.00",
     ]);
-    expect(estimate).toMatchObject({ currency: "EUR", monthlyCost: "46.94", complete: true });
+    expect(estimate).toMatchObject({ currency: "EUR", monthlyCost: "85.44", complete: true });
     expect([project.requests.length, project.writes()]).toEqual([9, []]);
   });
 
@@ -184,7 +184,7 @@ describe("with a token", () => {
       expect.stringMatching(/^64 warning .*cx33 as sold out in hel1, so cpx32 in hel1 would be next/),
       expect.stringMatching(/^66 warning .*after 2099-02-28/),
     ]);
-    expect(report.estimate.monthlyCost).toBe("61.94");
+    expect(report.estimate.monthlyCost).toBe("139.44");
   });
 });
 

@@ -44,7 +44,7 @@ async function startManager(...flags) {
 
 describe("bin/caphz.js", () => {
   test("check prices a cluster", async () => {
-    expect(await caphz.run(["check", "-"], { env, input: sampleCluster })).toContain("Total: 46.94 EUR a month");
+    expect(await caphz.run(["check", "-"], { env, input: sampleCluster })).toContain("Total: 85.44 EUR a month");
   });
 
   test("migrate says that there is nothing to take over", async () => {

@@ -38,20 +38,22 @@ describe.concurrent("scale from zero", () => {
       spec: { type: undefined, requirements: { minCPU: 8, architectures: ["arm"] } },
     });
 
-    expect((await listed.ready()).status).toMatchObject(published("2", "8G", "80G", "amd64"));
-    expect((await caph.ready()).status).toMatchObject(published("4", "8G", "80G", "arm64"));
+    expect((await listed.ready()).status).toMatchObject(published("2", "7477Mi", "72G", "amd64"));
+    expect((await caph.ready()).status).toMatchObject(published("4", "7477Mi", "72G", "arm64"));
     expect((await unknown.reaches("ServerTypeNotFound")).message).toContain("cx99");
     await unused.reaches("WaitingForCluster");
     await eventually(async () =>
-      expect((await pool.get()).status).toMatchObject({ replicas: 0, ...published("8", "16G", "160G", "arm64") }),
+      expect((await pool.get()).status).toMatchObject({ replicas: 0, ...published("8", "15055Mi", "144G", "arm64") }),
     );
     expect((await kube.get({ ...caph.resource, version: "v1beta1" }, caph)).status).toMatchObject(
-      published("4", "8G", "80G", "arm64"),
+      published("4", "7477Mi", "72G", "arm64"),
     );
     expect(project.requestCounts()["GET /server_types"]).toBeLessThanOrEqual(2);
 
     await pool.changeTemplate({ requirements: null, type: "cx23" });
-    await eventually(async () => expect((await pool.get()).status).toMatchObject(published("2", "4G", "40G", "amd64")));
+    await eventually(async () =>
+      expect((await pool.get()).status).toMatchObject(published("2", "3688Mi", "36G", "amd64")),
+    );
   });
 
   test("the autoscaler's role reads what publishes capacity, and no more", async ({ kubectl, namespace }) => {

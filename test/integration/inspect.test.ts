@@ -48,7 +48,7 @@ test("check reads standard input, prints the price, and tells findings from fail
     caphz(["check", "-o", "xml", "-"]),
   ]);
 
-  expect(priced).toEqual({ code: 0, stderr: "", stdout: expect.stringContaining("Total: 46.94 EUR a month") });
+  expect(priced).toEqual({ code: 0, stderr: "", stdout: expect.stringContaining("Total: 85.44 EUR a month") });
   expect(wrong).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/^<stdin>:18: error: HetznerCluster\/prod: .*regoin.*\n +Did you mean "region"\?$/m),
@@ -128,7 +128,7 @@ test("inventory tells owned, orphaned, unknown, kept and foreign resources apart
     35 * 0.0572,
   ];
   expect(report.monthlyCost).toBe(bill.reduce((sum, price) => sum + price).toFixed(2));
-  expect(report.clusters[1].monthlyCost).toBe("17.04");
+  expect(report.clusters[1].monthlyCost).toBe("20.04");
   expect(text.stdout).toMatch(/^server +\d+ +leaked +cx23 +fsn1 +running +HetznerMachine\/gone +ORPHAN +3\.99$/m);
   expect(alone.stdout).toContain(`Cluster ${namespace}/prod, cluster ID ${clusterID}`);
   expect([json.code, text.code, alone.code, none.code]).toEqual([1, 1, 0, 2]);
