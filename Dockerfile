@@ -2,7 +2,7 @@
 #
 # BUILD_IMAGE needs Node, npm and a shell. RUNTIME_IMAGE needs only `node`, 22.19 or newer, on its PATH or in /nodejs/bin.
 ARG BUILD_IMAGE=docker.io/library/node:24-slim
-ARG RUNTIME_IMAGE=gcr.io/distroless/nodejs24-debian12:nonroot
+ARG RUNTIME_IMAGE=gcr.io/distroless/nodejs24-debian13:nonroot
 
 # The bundle is plain JavaScript: it is built once, on the builder's own platform, and serves every architecture.
 FROM --platform=$BUILDPLATFORM $BUILD_IMAGE AS build
