@@ -37,8 +37,12 @@ function* checkExtraServices(
   { extraServices = [] }: LoadBalancerSpec,
   apiPort: number | undefined,
 ): Generator<Finding> {
-  for (const [index, { listenPort, destinationPort }] of extraServices.entries()) {
+  for (const [index, { protocol, listenPort, destinationPort }] of extraServices.entries()) {
     const path = `extraServices[${index}]`;
+    if (protocol === "https") {
+      const fix = "Use tcp, which passes TLS through to the servers";
+      yield refuse(`${path}.protocol`, "https needs certificates, which an extra service cannot name", fix);
+    }
     if (!listenPort || !destinationPort) yield warn(path, "lacks a port", "Set listenPort and destinationPort");
     else if (listenPort === apiPort)
       yield warn(`${path}.listenPort`, `${listenPort} is the API's port`, "Pick another");

@@ -17,7 +17,9 @@ const healthCheck = object("How the API servers are probed. When absent, the cur
 export type HealthCheckSpec = Static<typeof healthCheck>;
 
 const extraService = object("A port to forward to the control planes.", {
-  protocol: optional(choice("Protocol of the service. tcp when absent.", PROTOCOLS)),
+  protocol: optional(
+    choice("Protocol of the service. tcp when absent. https is refused, as it needs certificates.", PROTOCOLS),
+  ),
   listenPort: optional(port("Port on the load balancer.")),
   destinationPort: optional(port("Port on the servers.")),
 });

@@ -42,3 +42,10 @@ test.for([
   expect(outcome(PRESENT, [machine(key), machine(key)])).toEqual([true, undefined]);
   expect(outcome(undefined, [machine()])).toEqual([true, undefined]);
 });
+
+test("a stored https service costs no other port, and leaves a listener that its port already has", () => {
+  const extraServices = [8443, 9443].map((listenPort) => ({ protocol: "https", listenPort, destinationPort: 80 }));
+  const listener = { protocol: "tcp", listen_port: 9443, destination_port: 9443 };
+  const { services } = apiServices({ port: 6443, extraServices }, 443, undefined, [], [listener]);
+  expect(services).toEqual([expect.objectContaining({ listen_port: 443 }), listener]);
+});

@@ -13,12 +13,18 @@ export interface ApiServices {
   awaited: string | undefined;
 }
 
+/** The ports of stored `https` services, which admission refuses now. Hetzner would refuse them too. */
+export function httpsPortsIn({ extraServices = [] }: LoadBalancerSpec): number[] {
+  return extraServices.flatMap(({ protocol, listenPort }) => (protocol === "https" && listenPort ? [listenPort] : []));
+}
+
 /** The services of the API load balancer. A change that would cut off running control planes is held back. */
 export function apiServices(
   spec: LoadBalancerSpec,
   listenPort: number,
   present: LoadBalancerService | undefined,
   controlPlanes: readonly HetznerMachine[],
+  existing: readonly LoadBalancerService[] = [],
 ): ApiServices {
   const unprepared = (key: string): boolean => controlPlanes.some((machine) => annotation(machine, key) !== "true");
   const holdProxy =
@@ -37,6 +43,8 @@ export function apiServices(
   const extras = (spec.extraServices ?? []).flatMap(
     ({ protocol = "tcp", listenPort: port, destinationPort }): WantedService[] => {
       if (!port || port === listenPort) return [];
+      // Without certificates Hetzner would refuse the whole load balancer, so that port stays as it is.
+      if (protocol === "https") return existing.filter((service) => service.listen_port === port);
       const destination = destinationPort || port;
       return [{ protocol, listen_port: port, destination_port: destination, health_check: { port: destination } }];
     },

@@ -4,6 +4,7 @@ import { privateIP } from "../../hetzner/addresses.ts";
 import { completeService, type WantedLoadBalancer, type WantedService } from "../../hetzner/load-balancer-changes.ts";
 import { carries, resourceName } from "../../hetzner/ownership.ts";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
+import { msSince } from "../../lib/clock.ts";
 import { ready, stalled, waiting } from "../../runtime/index.ts";
 import type { NotReady, Result } from "../shared/conditions/index.ts";
 import { BY } from "../shared/framework/index.ts";
@@ -16,7 +17,7 @@ import {
   createForCluster,
   labelsFor,
 } from "../shared/resources/index.ts";
-import { apiServices } from "./api-services.ts";
+import { apiServices, httpsPortsIn } from "./api-services.ts";
 import { reconcileTargets } from "./api-targets.ts";
 import { borrow, wantedOfBorrowed } from "./borrowed-load-balancer.ts";
 
@@ -39,7 +40,7 @@ export async function reconcileLoadBalancer(
   await project.loadBalancers.load(caller);
   const known = cachedLoadBalancer(scope) ?? (await rereadRecorded(scope));
   const present = known?.services.find((service) => service.listen_port === listenPort);
-  const { services, awaited } = apiServices(spec, listenPort, present, controlPlanes);
+  const { services, awaited } = apiServices(spec, listenPort, present, controlPlanes, known?.services);
   if (!known) {
     const obtained = spec.name || spec.id ? await borrow(scope, spec) : await create(scope, spec, attachment, services);
     return obtained.state === "ready"
@@ -63,16 +64,20 @@ export async function reconcileLoadBalancer(
 }
 
 function reportUpToDate(
-  { reconciliation }: ClusterScope,
+  { reconciliation, spec }: ClusterScope,
   unreachable: readonly string[],
   awaited: string | undefined,
 ): void {
+  const httpsPorts = spec.controlPlaneLoadBalancer ? httpsPortsIn(spec.controlPlaneLoadBalancer) : [];
   if (unreachable.length > 0) {
     const message = `The load balancer cannot reach ${unreachable.join(", ")}. Attach it to the cluster's network, or give control planes a public IPv4 address.`;
     reconciliation.conditions.set("LoadBalancerUpToDate", "False", "TargetUnreachable", message);
   } else if (awaited) {
     const message = `The change to the API service waits until every control-plane machine has the annotation ${awaited}: "true".`;
     reconciliation.conditions.set("LoadBalancerUpToDate", "False", "WaitingForControlPlanes", message);
+  } else if (httpsPorts.length > 0) {
+    const message = `spec.controlPlaneLoadBalancer.extraServices asks for https on port ${httpsPorts.join(", ")}, which needs certificates and is not applied. Use tcp.`;
+    reconciliation.conditions.set("LoadBalancerUpToDate", "False", "ProtocolNotSupported", message);
   } else reconciliation.conditions.remove("LoadBalancerUpToDate");
 }
 
@@ -131,7 +136,7 @@ async function whenSetUp(
   cached: LoadBalancer,
   attachment: Attachment | undefined,
 ): Promise<LoadBalancer | undefined> {
-  const ageMs = reconciliation.context.clock.now() - Date.parse(cached.created);
+  const ageMs = msSince(reconciliation.context.clock, cached.created);
   const attaching = attachment && !attachment.range && ageMs < 30_000;
   const setUp = ({ public_net: net, private_net: attachments }: LoadBalancer): boolean =>
     (!net.enabled || net.ipv4.ip !== null) && (attachments.length > 0 || !attaching);
@@ -145,7 +150,7 @@ async function whenSetUp(
 /** One of ours that never got an address has served nobody, and is made again. */
 async function awaitSetUp(scope: ClusterScope, balancer: LoadBalancer): Promise<NotReady> {
   const { project, caller, reconciliation } = scope;
-  const ageMs = reconciliation.context.clock.now() - Date.parse(balancer.created);
+  const ageMs = msSince(reconciliation.context.clock, balancer.created);
   const unused =
     balancer.targets.length === 0 && annotation(reconciliation.object, STATE.loadBalancer) !== String(balancer.id);
   if (ageMs > SET_UP_DEADLINE_MS && unused && carries(balancer, labelsFor(scope, "api-load-balancer")))

@@ -153,7 +153,7 @@ spec:
                         properties:
                           protocol:
                             type: string
-                            description: Protocol of the service. tcp when absent.
+                            description: Protocol of the service. tcp when absent. https is refused, as it needs certificates.
                             enum:
                               - tcp
                               - http
@@ -1060,7 +1060,7 @@ spec:
                         properties:
                           protocol:
                             type: string
-                            description: Protocol of the service. tcp when absent.
+                            description: Protocol of the service. tcp when absent. https is refused, as it needs certificates.
                             enum:
                               - tcp
                               - http

@@ -155,7 +155,7 @@ spec:
                                 properties:
                                   protocol:
                                     type: string
-                                    description: Protocol of the service. tcp when absent.
+                                    description: Protocol of the service. tcp when absent. https is refused, as it needs certificates.
                                     enum:
                                       - tcp
                                       - http
@@ -846,7 +846,7 @@ spec:
                                 properties:
                                   protocol:
                                     type: string
-                                    description: Protocol of the service. tcp when absent.
+                                    description: Protocol of the service. tcp when absent. https is refused, as it needs certificates.
                                     enum:
                                       - tcp
                                       - http

@@ -29,6 +29,10 @@ export const CLUSTER_REASONS = {
     fix: "Name another one.",
   },
   LoadBalancerPending: { meaning: "The load balancer has no address yet.", fix: "" },
+  ProtocolNotSupported: {
+    meaning: "An extra service asks for https, which needs certificates. Its port stays as it is.",
+    fix: "Use tcp, which passes TLS through to the servers.",
+  },
   WaitingForControlPlanes: {
     meaning: "A change to the API service would cut off control planes that are not prepared for it.",
     fix: "Give every control-plane machine the annotation that the message names, usually by a rollout.",
