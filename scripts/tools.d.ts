@@ -1,3 +1,5 @@
+export const clusterApiRange: { oldest: string; newest: string };
+/** The version of this run: the newest, unless CAPHZ_CLUSTER_API names another. */
 export const clusterApiVersion: string;
 /** Puts Node 22.19 or newer on this process's PATH. */
 export function useNode(): Promise<void>;

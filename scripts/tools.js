@@ -3,10 +3,15 @@ import fs from "node:fs";
 import { delimiter, join } from "node:path";
 import { InstallError, installOnce, probe, runStep } from "./install.js";
 
-export const clusterApiVersion = "v1.13.4";
+/** The range that the manual claims. CAPHZ_CLUSTER_API picks the version for one run. */
+export const clusterApiRange = { oldest: "v1.13.4", newest: "v1.14.2" };
+const chosen = process.env.CAPHZ_CLUSTER_API || "newest";
+export const clusterApiVersion = Object.hasOwn(clusterApiRange, chosen) ? clusterApiRange[chosen] : chosen;
 const clusterApiModule = "sigs.k8s.io/cluster-api";
+// v1.14 moved the core manager into core/, and its API types into a module of their own.
+const hasSplitLayout = isAtLeast(clusterApiVersion, 1, 14);
 const clusterApiProviders = {
-  "cluster-api": "",
+  "cluster-api": hasSplitLayout ? "/core" : "",
   "bootstrap-kubeadm": "/bootstrap/kubeadm",
   "control-plane-kubeadm": "/controlplane/kubeadm",
 };
@@ -62,14 +67,22 @@ export function useKubernetes() {
   return kubernetes;
 }
 
-async function go(args, env = {}) {
+async function go(args, cwd) {
   if (!isAtLeast(probe("go", ["version"]), 1, 25)) await useConda("go", "Go 1.25 or newer", ["go-nocgo"]);
-  return runStep("go", args, { env: { ...process.env, ...env } });
+  return runStep("go", args, { cwd });
+}
+
+function installClusterApi(name, what, fill) {
+  if (!/^v\d+\.\d+\.\d+(-[\w.]+)?$/.test(clusterApiVersion)) {
+    const choices = `oldest, newest or a version such as ${clusterApiRange.newest}`;
+    throw new InstallError(`CAPHZ_CLUSTER_API is ${JSON.stringify(chosen)}. Set it to ${choices}.`);
+  }
+  return installOnce(`${name}-${clusterApiVersion}`, what, fill);
 }
 
 export function clusterApiManifests() {
   const what = `the manifests of Cluster API ${clusterApiVersion}`;
-  return installOnce(`cluster-api-manifests-${clusterApiVersion}`, what, async (folder) => {
+  return installClusterApi("cluster-api-manifests", what, async (folder) => {
     await useKubernetes();
     const source = JSON.parse(await go(["mod", "download", "-json", `${clusterApiModule}@${clusterApiVersion}`])).Dir;
     for (const [label, path] of Object.entries(clusterApiProviders)) {
@@ -84,16 +97,20 @@ export function clusterApiManifests() {
 
 export function clusterApiPrograms() {
   const what = `Cluster API ${clusterApiVersion} (compiled once, about 4 minutes on two cores)`;
-  return installOnce(`cluster-api-${clusterApiVersion}`, what, async (folder) => {
-    // Two of the programs are both called kubeadm, so each is built alone and then renamed.
-    const GOBIN = join(folder, "build");
+  return installClusterApi("cluster-api", what, async (folder) => {
+    // `go install` refuses a module with a replace directive, so the programs are built from a module that requires it.
+    const module = join(folder, "build");
+    const api = `${clusterApiModule}/api`;
+    const lines = ["module build", `require ${clusterApiModule} ${clusterApiVersion}`];
+    if (hasSplitLayout) lines.push(`replace ${api} => ${api} ${clusterApiVersion}`);
+    fs.mkdirSync(module, { recursive: true });
+    fs.writeFileSync(join(module, "go.mod"), `${lines.join("\n")}\n`);
     for (const [name, path] of Object.entries({ ...clusterApiProviders, clusterctl: "/cmd/clusterctl" })) {
       console.error(`  compiling ${name}`);
-      const program = `${clusterApiModule}${path}@${clusterApiVersion}`;
-      await go(["install", "-ldflags=-s -w", program], { GOBIN });
-      fs.renameSync(join(GOBIN, fs.readdirSync(GOBIN)[0]), join(folder, name));
+      const flags = ["-mod=mod", "-buildvcs=false", "-ldflags=-s -w"];
+      await go(["build", ...flags, "-o", join(folder, name), clusterApiModule + path], module);
     }
-    fs.rmdirSync(GOBIN);
+    fs.rmSync(module, { recursive: true });
   });
 }
 

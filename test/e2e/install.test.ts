@@ -4,13 +4,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { GROUP } from "../../api/names.ts";
 import { hetznerClusters, identities } from "../../controllers/shared/objects/index.ts";
 import { getCondition, secrets } from "../../runtime/index.ts";
-import { flavors } from "../../scripts/templates.ts";
+import { flavors, renderTemplates } from "../../scripts/templates.ts";
 import { unpackedCloudInit } from "../../scripts/tools.js";
 import { checkCloudConfig } from "../support/cloud-init.ts";
 import { diagnose } from "../support/diagnosis.ts";
 import { startLocalStack } from "../support/local-stack.ts";
-import { generateCluster } from "../support/local-template.ts";
-import { applyManifests, secretManifest } from "../support/manifests.ts";
+import { generateCluster, withExternalEtcd } from "../support/local-template.ts";
+import { applyManifests, parseManifests, secretManifest } from "../support/manifests.ts";
 import { clusters, controlPlanes, namespaces } from "../support/resources.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { aNetwork } from "../support/simulator-session.ts";
@@ -48,6 +48,25 @@ async function generations(tenant, kinds) {
   return (await tenant.kubectl(["get", kinds, "-o", `jsonpath=${template}`])).trim().split("\n");
 }
 
+const topologyKinds =
+  "hetznerclusters,hetznermachinetemplates,kubeadmconfigtemplates,kcp,machinedeployments,mhc,machines";
+
+async function changeTopology({ management: { kube }, namespace }, topology) {
+  const ref = { namespace, name: "prod" };
+  const { generation } = (await kube.mergePatch(clusters, ref, { spec: { topology } })).metadata;
+  await patiently(async () => {
+    const condition = getCondition((await kube.get(clusters, ref)).status.conditions, "TopologyReconciled");
+    expect(condition).toMatchObject({ status: "True", observedGeneration: generation });
+  });
+}
+
+/** The file that the API server checks kubelets' certificates against. Empty if it accepts any. */
+async function kubeletAuthority({ management, namespace }) {
+  const [{ spec }] = await management.kube.list(controlPlanes, { namespace });
+  const { extraArgs } = spec.kubeadmConfigSpec.clusterConfiguration.apiServer;
+  return extraArgs.find(({ name }) => name === "kubelet-certificate-authority").value;
+}
+
 /** The default flavor's infrastructure without a control plane, and one server that joins nothing. */
 async function withoutControlPlane(tenant, credentials = {}) {
   const objects = await generateCluster(tenant.management.clusterctl, { name: "prod", namespace: tenant.namespace });
@@ -83,10 +102,11 @@ describe.concurrent("installed by clusterctl", () => {
     await tenant.running(2);
     const describeArgs = ["describe", "cluster", "prod", "-n", "plain", "--echo", "--grouping=false"];
     await patiently(async () => {
-      const tree = await stack.management.clusterctl(describeArgs);
+      // v1.13 prints "Kind/name", and v1.14 "Kind namespace/name".
+      const tree = (await stack.management.clusterctl(describeArgs)).replaceAll(" plain/", "/");
       expect(tree).toMatch(/^Cluster\/prod +2\/2 +2 +2 +2 +True +Available/m);
-      expect(tree).toMatch(/ClusterInfrastructure - HetznerCluster\/prod +True +Ready/);
-      expect(tree.match(/MachineInfrastructure - HetznerMachine\/prod-\S+ +True +Ready/g)).toHaveLength(2);
+      expect(tree).toMatch(/^├─(ClusterInfrastructure - )?HetznerCluster\/prod +True +Ready/m);
+      expect(tree.match(/─(MachineInfrastructure - )?HetznerMachine\/prod-\S+ +True +Ready/g)).toHaveLength(2);
     });
 
     const kinds = "hetznerclusters,hetznermachines,hetznermachinetemplates,machines";
@@ -111,34 +131,63 @@ describe.concurrent("installed by clusterctl", () => {
     const ref = { namespace: "class", name: "prod" };
     const { kube } = stack.management;
     await tenant.apply(await tenant.generate({ flavor: "topology", workers: 1 }));
-    const kinds = "hetznerclusters,hetznermachinetemplates,kubeadmconfigtemplates,kcp,machinedeployments,mhc,machines";
-    const changeTopology = async (topology) => {
-      const { generation } = (await kube.mergePatch(clusters, ref, { spec: { topology } })).metadata;
-      await patiently(async () => {
-        const condition = getCondition((await kube.get(clusters, ref)).status.conditions, "TopologyReconciled");
-        expect(condition).toMatchObject({ status: "True", observedGeneration: generation });
-      });
-    };
     await tenant.running(2);
+    expect(await kubeletAuthority(tenant)).toBe("/etc/kubernetes/pki/ca.crt");
     const { variables: values } = (await kube.get(clusters, ref)).spec.topology;
 
     // The same variables in another order make the topology controller compare everything again.
-    const settled = await generations(tenant, kinds);
-    await changeTopology({ variables: values.toReversed() });
-    expect(await generations(tenant, kinds)).toEqual(settled);
+    const settled = await generations(tenant, topologyKinds);
+    await changeTopology(tenant, { variables: values.toReversed() });
+    expect(await generations(tenant, topologyKinds)).toEqual(settled);
 
     const image = tenant.project.addSnapshot({ labels: { "caph-image-name": "next" }, architecture: "x86" });
     const set = (name, value) => [...values.filter((each) => each.name !== name), { name, value }];
-    await expect(changeTopology({ variables: set("region", "hel1") })).rejects.toThrow("cannot be changed");
+    await expect(changeTopology(tenant, { variables: set("region", "hel1") })).rejects.toThrow("cannot be changed");
     await shareToken(tenant);
     const changed = [...set("imageName", "next"), { name: "identityName", value: "class" }];
-    await changeTopology({ version: NEW, variables: changed });
+    await changeTopology(tenant, { version: NEW, variables: changed });
     await tenant.running(2, NEW);
     expect(tenant.project.requestCounts()).toMatchObject({ "POST /servers": 4, "POST /load_balancers": 1 });
     expect(await kube.list(hetznerClusters, ref)).toMatchObject([{ spec: { identityRef: { name: "class" } } }]);
     expect(tenant.project.servers.map((server) => server.image.id)).toEqual([image.id, image.id]);
     for (const { id } of tenant.project.servers) expect(tenant.project.userData(id)).toContain(`install-node ${NEW} `);
   });
+
+  scenario(
+    "a cluster of the released class stays when the new class arrives, and rolls once to move over",
+    async () => {
+      const tenant = new Tenant(stack, "older-class");
+      const released = parseManifests((await renderTemplates()).get("clusterclass-hetzner-kubeadm.yaml"));
+      const olderClass = await withExternalEtcd(released);
+      const generated = await tenant.generate({ flavor: "topology", workers: 1 });
+      const isOfClass = ({ metadata }) => metadata.name.startsWith("hetzner-kubeadm-v2");
+      const [newClass, rest] = [generated.filter(isOfClass), generated.filter((object) => !isOfClass(object))];
+      const { topology } = rest.find(({ kind }) => kind === "Cluster").spec;
+      topology.classRef.name = "hetzner-kubeadm";
+      topology.variables = topology.variables.filter(({ name }) => name !== "verifyKubeletCertificates");
+      await tenant.apply([...olderClass, ...rest]);
+      await tenant.running(2);
+
+      const settled = await generations(tenant, topologyKinds);
+      await tenant.apply([...olderClass, ...newClass]);
+      await changeTopology(tenant, { variables: topology.variables.toReversed() });
+      expect(await generations(tenant, topologyKinds)).toEqual(expect.arrayContaining(settled));
+
+      // The steps of docs/flavors.md.
+      await tenant.kubectl([
+        "wait",
+        "clusterclass/hetzner-kubeadm-v2",
+        "--for=condition=VariablesReady",
+        "--timeout=5m",
+      ]);
+      await changeTopology(tenant, { classRef: { name: "hetzner-kubeadm-v2" } });
+      await patiently(() => expect(tenant.project.requestCounts()["DELETE /servers/{id}"]).toBe(2));
+      await tenant.running(2);
+      expect(tenant.project.requestCounts()).toMatchObject({ "POST /servers": 4, "POST /load_balancers": 1 });
+      for (const { id } of tenant.project.servers) expect(tenant.project.userData(id)).toContain(`${OLD} || exit 1`);
+      expect(await kubeletAuthority(tenant)).toBe("");
+    },
+  );
 
   scenario("a cluster with Arm workers moves there and back without a write to Hetzner", async () => {
     const [tenant, source] = [new Tenant(stack, "moving"), stack.management];
