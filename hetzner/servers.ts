@@ -1,3 +1,4 @@
+import { shortHostName } from "../lib/host-name.ts";
 import { RecentMap } from "../lib/recent-map.ts";
 import { BootWatch } from "./boot-watch.ts";
 import type { Caller } from "./budget.ts";
@@ -22,7 +23,7 @@ export interface ServersOptions extends Omit<CollectionOptions<Server>, "kind" |
 /** The project's servers. It follows boots and notices changes made by hand, so that no reconciler has to poll. */
 export class Servers extends Collection<Server> {
   readonly #byOwner = new MultiMap<string, number>();
-  readonly #byName = new MultiMap<string, number>();
+  readonly #byHost = new MultiMap<string, number>();
   readonly #byGroup = new MultiMap<number, number>();
   readonly #asked = new Set<string>();
   readonly #readAtMs = new Map<string, number>();
@@ -53,7 +54,12 @@ export class Servers extends Collection<Server> {
   }
 
   override holderOf(name: string): Server | undefined {
-    return this.#byName.get(name).flatMap((id) => this.get(id) ?? [])[0];
+    return this.withHost(name).find((server) => server.name === name);
+  }
+
+  /** The servers whose own name, or whose machine's, has the same short host name as `name`. */
+  withHost(name: string): Server[] {
+    return this.#byHost.get(shortHostName(name)).flatMap((id) => this.get(id) ?? []);
   }
 
   inPlacementGroup(groupID: number): number[] {
@@ -168,13 +174,13 @@ export class Servers extends Collection<Server> {
   protected override changed(before: Server | undefined, after: Server | undefined): void {
     if (before) {
       this.#byOwner.remove(before.labels[LABEL.ownerKey], before.id);
-      this.#byName.remove(before.name, before.id);
+      for (const host of hostsOf(before)) this.#byHost.remove(host, before.id);
       this.#byGroup.remove(before.placement_group?.id, before.id);
     }
     if (after) {
       const key = after.labels[LABEL.ownerKey];
       this.#byOwner.add(key, after.id);
-      this.#byName.add(after.name, after.id);
+      for (const host of hostsOf(after)) this.#byHost.add(host, after.id);
       this.#byGroup.add(after.placement_group?.id, after.id);
       if (key && IN_TRANSIT.has(after.status)) this.#watch.follow(key);
     }
@@ -223,6 +229,10 @@ export class Servers extends Collection<Server> {
       if (this.#asked.delete(key)) this.#onRead(key);
     }
   }
+}
+
+function hostsOf({ name, labels }: Server): string[] {
+  return [name, labels[LABEL.owner] ?? name].map(shortHostName);
 }
 
 /** A server as Hetzner sends it is mostly its type's price list: a thousand of those are not worth keeping. */
