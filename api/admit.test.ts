@@ -50,6 +50,16 @@ test.each([
   ["a private endpoint without a network", balancer({ addressType: "Private" }), [`error ${LB}.addressType`]],
   ["a load balancer without a region", cluster({ [LB]: {} }), [`error ${LB}.region`]],
   ["a path in a tcp check", balancer({ healthCheck: { path: "/" } }), [`error ${LB}.healthCheck.path`]],
+  [
+    "settings of a controller that is off",
+    cluster({ cloudController: { node: { zoneLabel: "None" } } }),
+    ["warning cloudController.node"],
+  ],
+  [
+    "a dedicated server that is listed twice",
+    cluster({ cloudController: { robotServers: [{ number: 1 }, { number: 1 }] } }),
+    ["warning cloudController.robotServers[1]"],
+  ],
   ["a port range", rule({ port: "1024-5000" }), []],
   ["a falling port range", rule({ port: "90-80" }), [`error ${RULE}.port`]],
   ["a port without quotes", rule({ port: 80 }), [`error ${RULE}.port`]],

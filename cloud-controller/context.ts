@@ -13,12 +13,17 @@ import type {
   Registry,
 } from "../runtime/index.ts";
 import type { Node } from "./nodes.ts";
+import type { RouteLedger } from "./route/ledger.ts";
 import type { ServerDirectory } from "./server-directory.ts";
 
 export type NodeServer =
   | { kind: "cloud"; server: Server }
   /** `privateIP` is its vSwitch address, where the HetznerCluster states one. */
   | { kind: "robot"; server: RobotServer; privateIP?: string | undefined };
+
+export function nameOf({ kind, server }: NodeServer): string {
+  return kind === "cloud" ? server.name : server.server_name;
+}
 
 export type ServerLookup =
   | NodeServer
@@ -66,6 +71,8 @@ export interface WorkloadContext {
   caller(priority: Priority, signal: AbortSignal): Caller;
   readonly servers: NodeServers;
   readonly networkID: number | undefined;
+  /** Absent when standalone, which has nowhere to keep one. */
+  readonly routeLedger?: RouteLedger | undefined;
   /** The cluster's first location. Absent when standalone, where the Nodes' servers tell. */
   readonly defaultLocation: string | undefined;
 }

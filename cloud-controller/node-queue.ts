@@ -1,11 +1,16 @@
 import { providerIDOf } from "../hetzner/addresses.ts";
 import { HetznerError } from "../hetzner/errors.ts";
 import { LABEL } from "../hetzner/ownership.ts";
-import { Controller, type ControllerOptions, type ReconcileResult } from "../runtime/index.ts";
+import { mayBeSameHost, shortHostName } from "../lib/host-name.ts";
+import { Controller, type ControllerOptions, isConflict, type ReconcileResult } from "../runtime/index.ts";
 import type { WorkloadContext } from "./context.ts";
+import { Failures } from "./failures.ts";
 import { type Node, nodes as nodeResource } from "./nodes.ts";
 
 export type Requeue = ReconcileResult | void;
+type Reconcile = (key: string, signal: AbortSignal) => Promise<Requeue>;
+
+const BACKOFF = { baseMs: 500, maxMs: 60_000 };
 
 /** A controller that waits quietly when Hetzner's error says for how long. */
 export function newController(
@@ -18,7 +23,25 @@ export function newController(
       logger.debug({ controller: options.name, key, err: error }, "Waiting for Hetzner");
       return { requeueAfterMs: Math.max(1000, error.retryAfterMs) };
     });
-  return new Controller({ backoff: { baseMs: 500, maxMs: 60_000 }, ...options, clock, logger, registry, reconcile });
+  return new Controller({ backoff: BACKOFF, ...options, clock, logger, registry, reconcile });
+}
+
+/** A queue runs a key at each event, even while it backs off. This makes the key wait out its back-off first. */
+export function holdingBackoff({ clock }: WorkloadContext, reconcile: Reconcile): Reconcile {
+  const failures = new Failures(clock);
+  return async (key, signal) => {
+    const standing = failures.standing(key);
+    if (standing) return { requeueAfterMs: standing.waitMs };
+    try {
+      const result = await reconcile(key, signal);
+      failures.forget(key);
+      return result;
+    } catch (error) {
+      // After a conflict, the event that brings the newer object is the right moment to try again.
+      if (!isConflict(error)) failures.record(key, BACKOFF);
+      throw error;
+    }
+  };
 }
 
 export interface NodeQueue {
@@ -26,6 +49,8 @@ export interface NodeQueue {
   /** Whether an update is worth a reconcile. New Nodes, and changes of their Cloud servers, always are. */
   differs(before: Node, after: Node): boolean;
   reconcile(node: Node, signal: AbortSignal): Promise<Requeue>;
+  /** Subscribes to whatever else wakes a Node, and returns a function that ends the subscription. */
+  watch?(wake: (name: string) => void): () => void;
   resyncMs?: number;
   concurrency?: number;
 }
@@ -37,11 +62,11 @@ export async function runPerNode(context: WorkloadContext, queue: NodeQueue, sig
     name: queue.name,
     concurrency: queue.concurrency ?? 4,
     resync: { periodMs: queue.resyncMs ?? 5 * 60_000, keys: () => nodes.keys() },
-    async reconcile(name, reconcileSignal) {
+    reconcile: holdingBackoff(context, async (name, reconcileSignal) => {
       const node = nodes.get(name);
       if (!node) return undefined;
       return nodes.current ? queue.reconcile(node, reconcileSignal) : { requeueAfterMs: 5000 };
-    },
+    }),
   });
   const subscriptions = [
     nodes.onChange(({ type, key, object, previous }) => {
@@ -52,12 +77,16 @@ export async function runPerNode(context: WorkloadContext, queue: NodeQueue, sig
     project.subscribe((event) => {
       if (event.type !== "changed" || event.kind !== "server") return;
       const { resource: server } = event;
-      const names = [server.name, server.labels[LABEL.owner] ?? ""].filter((name) => nodes.get(name));
-      for (const name of [...names, ...nodes.keysByIndex("providerID", providerIDOf(server))]) controller.enqueue(name);
+      const namesakes = [server.name, server.labels[LABEL.owner] ?? server.name].flatMap((name) =>
+        nodes.keysByIndex("host", shortHostName(name)).filter((each) => mayBeSameHost(each, name)),
+      );
+      for (const name of [...namesakes, ...nodes.keysByIndex("providerID", providerIDOf(server))])
+        controller.enqueue(name);
     }),
+    queue.watch?.((name) => controller.enqueue(name)),
   ];
   await controller.run(signal);
-  for (const unsubscribe of subscriptions) unsubscribe();
+  for (const unsubscribe of subscriptions) unsubscribe?.();
 }
 
 /** Patches a Node, and fails if it has changed since it was cached. */

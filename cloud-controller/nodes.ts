@@ -1,3 +1,4 @@
+import { shortHostName } from "../lib/host-name.ts";
 import type { KubeObject, Resource } from "../runtime/index.ts";
 
 export interface Taint {
@@ -51,8 +52,17 @@ export function slimNode({ apiVersion, kind, metadata, spec, status }: Node): No
 export const nodeCache = {
   resource: nodes,
   transform: slimNode,
-  indexes: { providerID: ({ spec }: Node): string[] => (spec.providerID ? [spec.providerID] : []) },
+  indexes: {
+    providerID: ({ spec }: Node): string[] => (spec.providerID ? [spec.providerID] : []),
+    host: ({ metadata }: Node): string[] => [shortHostName(metadata.name)],
+    podRange: (node: Node): string[] => [ipv4PodRange(node) ?? []].flat(),
+  },
 };
+
+/** The API server has validated the ranges, and allows one of each family. */
+export function ipv4PodRange({ spec }: Node): string | undefined {
+  return spec.podCIDRs?.find((cidr) => !cidr.includes(":"));
+}
 
 export function hasTaint(node: Node, key: string): boolean {
   return node.spec.taints?.some((taint) => taint.key === key) ?? false;

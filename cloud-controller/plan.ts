@@ -5,7 +5,8 @@ import type { IPAMSettings } from "./ipam/allocator.ts";
 import { runIPAMController } from "./ipam/controller.ts";
 import { type NodeSettings, runNodeController } from "./node/controller.ts";
 import { runNodeLifecycleController } from "./node/lifecycle.ts";
-import { type RouteSettings, runRouteController } from "./route/controller.ts";
+import { runRouteController } from "./route/controller.ts";
+import type { RouteSettings } from "./route/ownership.ts";
 import { runServiceController, type ServiceSettings } from "./service/index.ts";
 
 /** Which controllers serve a cluster, and how. One that is absent is off. */
@@ -37,7 +38,8 @@ export async function runPlan(context: NodeContext, plan: ControllerPlan, stop: 
   const runs = [
     whenAborted(signal),
     ...(plan.csrApproval ? [runCSRController(context, signal)] : []),
-    ...(needNodes.length > 0 ? [nodes.run(signal)] : []),
+    // Approval is on for every hosted cluster, and does without the Nodes where nothing else caches them.
+    ...(needNodes.length > 0 || (plan.csrApproval && context.mode === "standalone") ? [nodes.run(signal)] : []),
     ...needNodes.map((run) => nodes.synced.then(() => run(signal))),
   ];
   await Promise.all(runs.map((run) => run.catch((error: unknown) => failed.abort(error))));

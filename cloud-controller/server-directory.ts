@@ -1,4 +1,4 @@
-import { robotNumberIn, serverIDIn } from "../hetzner/addresses.ts";
+import { providerIDOf, robotNumberIn, serverIDIn } from "../hetzner/addresses.ts";
 import type { Caller } from "../hetzner/budget.ts";
 import { PAGE_SIZE } from "../hetzner/client.ts";
 import { unless } from "../hetzner/errors.ts";
@@ -8,8 +8,11 @@ import type { RobotAccount } from "../hetzner/robot.ts";
 import type { Labels, RobotServer, Server } from "../hetzner/wire.ts";
 import { backoffDelayMs } from "../lib/backoff.ts";
 import type { Clock } from "../lib/clock.ts";
+import { mayBeSameHost } from "../lib/host-name.ts";
 import { RecentMap } from "../lib/recent-map.ts";
-import type { NodeServer, NodeServers, ServerLookup } from "./context.ts";
+import { Serial } from "../lib/serial.ts";
+import { firstFew } from "../lib/wording.ts";
+import { nameOf, type NodeServer, type NodeServers, type ServerLookup } from "./context.ts";
 import type { Node } from "./nodes.ts";
 
 /** No server is deleted and another booted under its name within this time. */
@@ -17,6 +20,13 @@ const CLOUD_FRESH_MS = 10_000;
 const MISS_BACKOFF = { baseMs: CLOUD_FRESH_MS, maxMs: 10 * 60_000 };
 const ROBOT_FRESH_MS = 60_000;
 const ROBOT_MAX_AGE_MS = 5 * 60_000;
+/** For how long the answer to a direct request for a server that the lists leave out is believed. */
+const PROBE_MAX_AGE_MS = 30 * 60_000;
+const PROOF_RETRY_MS = 60_000;
+const REMEMBERED = 20_000;
+
+/** `unproven` means that the credentials show no Node's server, so that "not found" may mean another project. */
+export type Absence = "gone" | "exists" | "unproven";
 
 /** The servers that the Nodes of a hosted cluster may be. */
 export interface ServerFence {
@@ -39,7 +49,14 @@ export class ServerDirectory implements NodeServers {
   readonly #options: DirectoryOptions;
   /** With credentials for the wrong project or account, every server looks gone. These have shown a Node's server. */
   readonly #proven: Record<"cloud" | "robot", boolean>;
-  readonly #misses = new RecentMap<number | string, { count: number; untilMs: number }>(5000);
+  readonly #misses = new RecentMap<number | string, { count: number; untilMs: number }>(REMEMBERED);
+  /** The Cloud servers that have been in the inventory. */
+  readonly #seen = new RecentMap<number, true>(REMEMBERED);
+  readonly #probes = new RecentMap<string, { gone: boolean; atMs: number }>(REMEMBERED);
+  readonly #readAtMs = new RecentMap<number, number>(REMEMBERED);
+  /** Several controllers ask about the same Node at once. The first one's answer serves the others. */
+  readonly #turns = new Serial<string>();
+  readonly #proofSoughtAtMs = { cloud: -Infinity, robot: -Infinity };
 
   constructor(options: DirectoryOptions) {
     this.#options = options;
@@ -48,42 +65,66 @@ export class ServerDirectory implements NodeServers {
     this.#proven = { cloud: options.fence !== undefined, robot: false };
   }
 
-  async find(node: Node, caller: Caller): Promise<ServerLookup> {
-    const { providerID } = node.spec;
-    if (!providerID) return this.named(node.metadata.name, caller);
+  find({ metadata, spec }: Node, caller: Caller): Promise<ServerLookup> {
+    return spec.providerID ? this.withProviderID(spec.providerID, caller) : this.named(metadata.name, caller);
+  }
+
+  async withProviderID(providerID: string, caller: Caller): Promise<ServerLookup> {
     const [id, number] = [serverIDIn(providerID), robotNumberIn(providerID)];
     if (id !== undefined) return this.#cloudByID(id, caller);
     if (number !== undefined) return this.#robotByNumber(number);
     return refused("The provider ID is not of the form hcloud://ID, hrobot://NUMBER or hcloud://bm-NUMBER.");
   }
 
-  /** The server for a Node of this name, whatever the Node itself claims. */
+  /**
+   * The server for a Node of this name, whatever the Node itself claims. A kubelet takes its name from the host, which
+   * may have dropped or gained a domain. So without a server of that very name, the only one that fits it counts.
+   */
   async named(name: string, caller: Caller): Promise<ServerLookup> {
     const { project, fence } = this.#options;
     await project.servers.load(caller);
-    const cached = this.#cloudNamed(name);
-    const dedicated = await this.#robotServers(({ server_name }) => server_name === name, !cached).catch((error) => {
+    const inCloud = this.#cloudFitting(name).length > 0;
+    const fits = ({ server_name: each }: RobotServer): boolean => mayBeSameHost(each, name);
+    const dedicated = await this.#robotServers(fits, !inCloud).catch((error: unknown) => {
       // Robot's troubles must not keep Cloud Nodes from starting.
-      if (cached) return [];
+      if (inCloud) return [];
       throw error;
     });
-    if (!cached && dedicated.length === 0 && !fence) await this.#lookFor(name, caller);
-    const server = this.#cloudNamed(name);
-    const [found, another] = [...(server ? [{ kind: "cloud", server } as const] : []), ...dedicated];
-    if (another)
-      return refused(`Several servers are named ${name}. Rename one, or start the kubelet with --provider-id.`);
-    return found ?? missing(`${fence ? "The cluster" : "The project"} has no server named ${name}.`);
+    const isExact = (found: NodeServer): boolean => nameOf(found).toLowerCase() === name;
+    if (!fence && ![...this.#cloudFitting(name), ...dedicated].some(isExact)) await this.#lookFor(name, caller);
+    const fitting = [...this.#cloudFitting(name), ...dedicated];
+    const isMachines = ({ kind, server }: NodeServer): boolean =>
+      fence !== undefined && kind === "cloud" && server.labels[LABEL.owner] === labelValue(name);
+    const best = [fitting.filter(isExact), fitting.filter(isMachines)].find((each) => each.length > 0) ?? fitting;
+    if (best.length > 1) {
+      const names = firstFew(best.map(nameOf), 3);
+      return refused(
+        `Several servers are named ${name}: ${names}. Rename one, or start the kubelet with --provider-id.`,
+      );
+    }
+    return best[0] ?? missing(`${fence ? "The cluster" : "The project"} has no server named ${name}.`);
   }
 
   /** As `find`, for a provider ID that can never be corrected: a name in the cache may have passed to another server. */
   async findAfresh(node: Node, caller: Caller): Promise<ServerLookup> {
     const { project, clock, fence, robot } = this.#options;
     const found = await this.find(node, caller);
-    const stale = clock.now() - (project.servers.listedAtMs ?? 0) > CLOUD_FRESH_MS;
+    if (!("server" in found)) return found;
+    const stale = !fence && clock.now() - (project.servers.listedAtMs ?? -Infinity) > CLOUD_FRESH_MS;
+    // Only a list shows that no other server fits the name as well.
+    const isInexact = !node.spec.providerID && nameOf(found).toLowerCase() !== node.metadata.name;
+    if (stale && isInexact) await project.servers.load(caller, CLOUD_FRESH_MS);
+    else if (stale && found.kind === "cloud") await this.#lookFor(found.server.id, caller);
     if (found.kind === "robot") await robot?.account?.servers(ROBOT_FRESH_MS);
-    else if (found.kind === "cloud" && stale && !fence) await this.#lookFor(found.server.id, caller);
-    else return found;
     return this.find(node, caller);
+  }
+
+  /** Reads a Cloud server into the inventory, unless that was done a moment ago. */
+  async reread(id: number, caller: Caller): Promise<void> {
+    const { project, clock } = this.#options;
+    if (clock.now() - (this.#readAtMs.get(id) ?? -Infinity) < CLOUD_FRESH_MS) return;
+    await project.servers.read(id, caller);
+    this.#readAtMs.set(id, clock.now());
   }
 
   async isOff(found: NodeServer): Promise<boolean> {
@@ -91,23 +132,40 @@ export class ServerDirectory implements NodeServers {
     return (await this.#options.robot?.account?.isOff(found.server.server_number)) ?? false;
   }
 
-  /** Whether the credentials have shown the server of any of these Nodes, which makes "not found" mean gone. */
-  async canProveAbsence(node: Node, others: () => Node[], caller: Caller): Promise<boolean> {
-    const kind = robotNumberIn(node.spec.providerID) === undefined ? "cloud" : "robot";
+  /** What has become of a server that the lists leave out. `nodes` are those whose servers may vouch for the credentials. */
+  async absenceOf(providerID: string, nodes: () => Node[], caller: Caller): Promise<Absence> {
+    const kind = robotNumberIn(providerID) === undefined ? "cloud" : "robot";
+    if (!(await this.#turns.run(kind, () => this.#canProveAbsence(kind, nodes, caller)))) return "unproven";
+    const { clock } = this.#options;
+    return this.#turns.run(providerID, async () => {
+      let probe = this.#probes.get(providerID);
+      if (!probe || clock.now() - probe.atMs > PROBE_MAX_AGE_MS) {
+        probe = { gone: await this.#isGone(providerID, caller), atMs: clock.now() };
+        this.#probes.set(providerID, probe);
+      }
+      return probe.gone ? "gone" : "exists";
+    });
+  }
+
+  /** The search goes through all Nodes, so its failure stands for a while and for all that ask. */
+  async #canProveAbsence(kind: "cloud" | "robot", nodes: () => Node[], caller: Caller): Promise<boolean> {
+    const { clock } = this.#options;
+    if (this.#proven[kind] || clock.now() - this.#proofSoughtAtMs[kind] < PROOF_RETRY_MS) return this.#proven[kind];
     const idIn = kind === "cloud" ? serverIDIn : robotNumberIn;
-    for (const other of this.#proven[kind] ? [] : others()) {
-      if (!this.#proven[kind] && idIn(other.spec.providerID) !== undefined) await this.find(other, caller);
+    for (const node of nodes()) {
+      if (!this.#proven[kind] && idIn(node.spec.providerID) !== undefined) await this.find(node, caller);
     }
+    this.#proofSoughtAtMs[kind] = clock.now();
     return this.#proven[kind];
   }
 
-  /** Asks Hetzner directly. A name that matches nothing proves nothing, so a Node without provider ID is never gone. */
-  async isGone({ spec }: Node, caller: Caller): Promise<boolean> {
+  async #isGone(providerID: string, caller: Caller): Promise<boolean> {
     const { project, robot } = this.#options;
-    const [id, number] = [serverIDIn(spec.providerID), robotNumberIn(spec.providerID)];
-    // Past the inventory, which must not start to follow a stranger's server because a Node names it.
-    if (id !== undefined) return !(await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller)));
-    return number !== undefined && robot?.account !== undefined && !(await robot.account.read(number));
+    const [id, number] = [serverIDIn(providerID), robotNumberIn(providerID)];
+    if (id === undefined) return number !== undefined && !!robot?.account && !(await robot.account.read(number));
+    // The inventory knows what it has deleted. But other clusters share it, so an ID that only a Node names stays out.
+    if (this.#seen.get(id)) return !(await project.servers.read(id, caller));
+    return !(await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller)));
   }
 
   /** While the project fits one page, a list answers for every Node at once. Beyond that, asking for one server is cheaper. */
@@ -120,29 +178,39 @@ export class ServerDirectory implements NodeServers {
     const found = isID
       ? await project.servers.read(idOrName, caller)
       : (await project.servers.search({ name: idOrName }, caller))[0];
-    const next = { count: count + 1, untilMs: clock.now() + backoffDelayMs(MISS_BACKOFF, count + 1) };
-    this.#misses.set(idOrName, found ? { count: 0, untilMs: 0 } : next);
+    // Hetzner finds a name only as it is spelt.
+    if (!found && !isID) await project.servers.load(caller, CLOUD_FRESH_MS);
+    const misses = found ? 0 : count + 1;
+    const delayMs = found ? CLOUD_FRESH_MS : backoffDelayMs(MISS_BACKOFF, misses);
+    this.#misses.set(idOrName, { count: misses, untilMs: clock.now() + delayMs });
   }
 
   async #cloudByID(id: number, caller: Caller): Promise<ServerLookup> {
     const { project, fence } = this.#options;
     await project.servers.load(caller);
     // The servers of a hosted cluster enter the inventory as they are created, so a miss is not worth a request.
-    if (!project.servers.get(id) && !fence) await this.#lookFor(id, caller);
+    const isGone = this.#probes.get(providerIDOf({ id }))?.gone;
+    if (!project.servers.get(id) && !fence && !isGone) await this.#lookFor(id, caller);
     const server = project.servers.get(id);
     if (!server) return missing(`${fence ? "The cluster" : "The project"} has no server ${id}.`);
     if (fence && !carries(server, fence.labels)) return refused(`The cluster has no server ${id}.`);
     this.#proven.cloud = true;
+    this.#seen.set(id, true);
+    this.#probes.delete(providerIDOf(server));
     return { kind: "cloud", server };
   }
 
   /** A server's name has a suffix when a stranger holds the machine's, and its Node may go by either. */
-  #cloudNamed(name: string): Server | undefined {
+  #cloudFitting(name: string): NodeServer[] {
     const { project, fence } = this.#options;
-    const holder = project.servers.holderOf(name);
-    if (!fence || (holder && carries(holder, fence.labels))) return holder;
-    const [server, another] = project.servers.owned({ ...fence.labels, [LABEL.owner]: labelValue(name) });
-    return another ? undefined : server;
+    const fits = (server: Server): boolean => {
+      if (!fence) return mayBeSameHost(server.name, name);
+      const machine = server.labels[LABEL.owner] ?? server.name;
+      const named = mayBeSameHost(server.name, name) || mayBeSameHost(machine, name) || machine === labelValue(name);
+      return named && carries(server, fence.labels);
+    };
+    const servers = new Set([name, labelValue(name)].flatMap((each) => project.servers.withHost(each)));
+    return [...servers].filter(fits).map((server) => ({ kind: "cloud", server }));
   }
 
   async #robotByNumber(number: number): Promise<ServerLookup> {
@@ -157,7 +225,7 @@ export class ServerDirectory implements NodeServers {
     return found ?? missing(`The Robot account has no server ${number}.`);
   }
 
-  async #robotServers(matches: (server: RobotServer) => boolean, expected: boolean): Promise<ServerLookup[]> {
+  async #robotServers(matches: (server: RobotServer) => boolean, expected: boolean): Promise<NodeServer[]> {
     const { fence, robot: { account, maxAgeMs = ROBOT_MAX_AGE_MS } = {} } = this.#options;
     if (!account) return [];
     const cached = await account.servers(maxAgeMs);

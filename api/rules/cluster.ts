@@ -2,6 +2,7 @@ import { type Finding, quote, refuse, under, warn } from "../finding.ts";
 import { ignoredClusterFields } from "../ignored-fields.ts";
 import { ALLOW_EMPTY_ENDPOINT_ANNOTATION, MANAGED_BY_ANNOTATION } from "../names.ts";
 import type { HetznerClusterSpec } from "../v1beta2/index.ts";
+import { checkIdleSettings } from "./cloud-controller.ts";
 import { admitsTcpPort, checkFirewalls } from "./firewall.ts";
 import { checkLoadBalancer } from "./load-balancer.ts";
 import { checkNetwork } from "./network.ts";
@@ -28,7 +29,7 @@ export function checkCluster(spec: HetznerClusterSpec, context: RuleContext): Fi
     ...under("hcloudNetwork", checkNetwork(spec.hcloudNetwork)),
     ...under("controlPlaneLoadBalancer", checkLoadBalancer(spec, context)),
     ...under("firewalls", checkFirewalls(spec.firewalls)),
-    ...under("cloudController", checkCloudController(spec)),
+    ...under("cloudController", [...checkCloudController(spec), ...checkIdleSettings(spec)]),
     ...ignoredClusterFields(spec),
   ];
   if (!context.isTemplate) return findings;

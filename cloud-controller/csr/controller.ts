@@ -1,6 +1,7 @@
 import { timestamp } from "../../lib/clock.ts";
 import type { NodeContext } from "../context.ts";
-import { newController, type Requeue } from "../node-queue.ts";
+import { holdingBackoff, newController, type Requeue } from "../node-queue.ts";
+import { serverOfRequester } from "./requester.ts";
 import {
   KUBELET_SERVING,
   requestingNode,
@@ -21,10 +22,11 @@ export async function runCSRController(context: NodeContext, signal: AbortSignal
   });
   const controller = newController(context, {
     name: "csr-approval",
-    async reconcile(name, reconcileSignal) {
+    concurrency: 4,
+    reconcile: holdingBackoff(context, async (name, reconcileSignal) => {
       const csr = requests.get(name);
       return csr && judge(context, csr, reconcileSignal);
-    },
+    }),
   });
   requests.onChange(({ type, key, object }) => {
     if (type !== "deleted" && requestingNode(object)) controller.enqueue(key);
@@ -41,8 +43,12 @@ async function judge(context: NodeContext, csr: SigningRequest, signal: AbortSig
   const ageMs = Date.now() - Date.parse(csr.metadata.creationTimestamp ?? "");
   if (ageMs > OLDEST_MS) return decide("Denied", "CSRTooOld", "The request is more than an hour old.");
 
-  const found = await context.servers.named(name, context.caller("create", signal));
-  if (!("server" in found)) return { requeueAfterMs: Math.max(RETRY_MS, ageMs / 2 || 0) };
+  const found = await serverOfRequester(context, name, context.caller("create", signal));
+  if (!("server" in found)) {
+    const fix = "The request waits. If the server was renamed, give it the Node's name again.";
+    context.events.warning(csr, "InstanceLookupFailed", `${found.message} ${fix}`);
+    return { requeueAfterMs: Math.max(RETRY_MS, ageMs / 2 || 0) };
+  }
   // The parser is large, and many clusters never ask for a certificate.
   const objection = await (await import("./verdict.ts")).objectionTo(csr, found);
   if (!objection) return decide("Approved", "CSRValidationSucceed", "The names and addresses are the server's.");

@@ -15,6 +15,8 @@ export const signingRequests: Resource<SigningRequest> = {
 
 export const KUBELET_SERVING = "kubernetes.io/kubelet-serving";
 export const NODE_USER_PREFIX = "system:node:";
+/** In base64. A kubelet's request takes about a twentieth of this. */
+export const LONGEST_REQUEST = 16 * 1024;
 
 /** The name of the Node that asks, for an undecided request for a kubelet serving certificate. */
 export function requestingNode({ spec, status }: SigningRequest): string | undefined {
@@ -22,10 +24,11 @@ export function requestingNode({ spec, status }: SigningRequest): string | undef
   return spec.username?.startsWith(NODE_USER_PREFIX) ? spec.username.slice(NODE_USER_PREFIX.length) : undefined;
 }
 
-/** Only what awaits a decision is worth keeping. */
+/** Only what awaits a decision is worth keeping. A request that is too long would fill the cache for all others. */
 export function slimSigningRequest(csr: SigningRequest): SigningRequest {
   const { name, uid, resourceVersion, creationTimestamp } = csr.metadata;
-  const { signerName, request, username, groups, usages } = csr.spec;
+  const { signerName, username, groups, usages } = csr.spec;
+  const request = csr.spec.request.length > LONGEST_REQUEST ? "" : csr.spec.request;
   const spec = requestingNode(csr) ? { signerName, request, username, groups, usages } : { signerName, request: "" };
   return {
     apiVersion: csr.apiVersion,

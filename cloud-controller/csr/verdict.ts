@@ -1,11 +1,10 @@
 import "reflect-metadata";
 import { isDeepStrictEqual } from "node:util";
 import { Pkcs10CertificateRequest, SubjectAlternativeNameExtension } from "@peculiar/x509";
-import type { NodeServer } from "../context.ts";
 import { type IPRange, parseAddress, parseRange, within } from "../../lib/ip-range.ts";
-import { NODE_USER_PREFIX, type SigningRequest } from "./signing-request.ts";
+import { nameOf, type NodeServer } from "../context.ts";
+import { LONGEST_REQUEST, NODE_USER_PREFIX, type SigningRequest } from "./signing-request.ts";
 
-const LONGEST_REQUEST = 16 * 1024;
 const ALTERNATIVE_NAMES = "2.5.29.17";
 
 interface Claims {
@@ -13,7 +12,7 @@ interface Claims {
   names: { type: string; value: string }[];
 }
 
-/** Why a Node's request must not be approved, or undefined if it may be. The Node object has no say: it is the requester's to write. */
+/** Why a Node's request must not be approved, or undefined if it may be. The Node's addresses have no say: the requester writes them. */
 export async function objectionTo({ spec }: SigningRequest, found: NodeServer): Promise<string | undefined> {
   if (!spec.groups?.includes("system:nodes")) return "The requester is not in the group system:nodes.";
   const usages = new Set(spec.usages).difference(new Set(["key encipherment"]));
@@ -38,15 +37,12 @@ export async function objectionTo({ spec }: SigningRequest, found: NodeServer): 
     return "The subject must be O=system:nodes with the requester as CN, and nothing else.";
   }
   if (claims.names.length === 0) return "The request names no host and no address.";
-  const hosts = [
-    spec.username?.slice(NODE_USER_PREFIX.length),
-    found.kind === "cloud" ? found.server.name : found.server.server_name,
-  ];
+  const hosts = [spec.username?.slice(NODE_USER_PREFIX.length), nameOf(found).toLowerCase()];
   const ranges = rangesOf(found);
   const stranger = claims.names.find(({ type, value }) =>
     type === "ip"
       ? !ranges.some((range) => within(parseAddress(value), range))
-      : type !== "dns" || !hosts.includes(value),
+      : type !== "dns" || !hosts.includes(value.toLowerCase()),
   );
   return stranger && `${JSON.stringify(stranger.value.slice(0, 253))} is not a name or address of the Node's server.`;
 }

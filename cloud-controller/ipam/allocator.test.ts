@@ -29,6 +29,29 @@ test("hands out exactly the blocks that overlap nothing, whatever sizes the Node
   fc.assert(property, { seed: 1 });
 });
 
+test("a Node with a range wider than the cluster's keeps no other Node from a block", () => {
+  const allocator = new Allocator(settings);
+  expect(allocator.occupy("greedy", ["10.0.0.0/8"])).toEqual(["10.0.0.0/8"]);
+  expect(allocator.allocate("a")).toEqual(["10.244.0.0/24"]);
+});
+
+test("no block is held twice and none is lost, in whatever order Nodes come and go", () => {
+  const property = fc.property(fc.array(fc.nat(6), { maxLength: 60 }), (steps) => {
+    const allocator = new Allocator(settings);
+    const held = new Map<string, string>();
+    for (const node of steps.map(String)) {
+      if (held.delete(node)) allocator.release(node);
+      else {
+        const [block] = allocator.allocate(node) ?? [];
+        expect(block === undefined).toBe(held.size === 4);
+        expect([...held.values()]).not.toContain(block);
+        if (block) held.set(node, block);
+      }
+    }
+  });
+  fc.assert(property, { seed: 1 });
+});
+
 test("a wide IPv6 range needs no table of its blocks", () => {
   const [block = ""] =
     new Allocator({ ...settings, podCIDRs: ["fd00::/8"], serviceCIDRs: ["fd00::/16"] }).allocate("a") ?? [];

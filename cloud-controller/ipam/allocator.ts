@@ -1,4 +1,6 @@
-import { formatRange, type IPRange, overlap, parseRange, parseRanges, rangeAt } from "../../lib/ip-range.ts";
+import { isDeepStrictEqual } from "node:util";
+import { formatRange, type IPRange, parseRanges, within } from "../../lib/ip-range.ts";
+import { BlockPool } from "./pool.ts";
 
 export interface IPAMSettings {
   /** One range, or two of different families. */
@@ -8,13 +10,6 @@ export interface IPAMSettings {
 }
 
 const DEFAULT_MASK_SIZE = { ipv4: 24, ipv6: 64 };
-
-interface Pool {
-  range: IPRange;
-  maskSize: number;
-  /** It moves on and wraps, so that a freed block is not handed out again while its routes may linger. */
-  cursor: bigint;
-}
 
 /** What is wrong with the settings, if anything. */
 export function ipamProblem({ podCIDRs, maskSize }: IPAMSettings): string | undefined {
@@ -28,53 +23,49 @@ export function ipamProblem({ podCIDRs, maskSize }: IPAMSettings): string | unde
 
 /** Hands out Pod ranges. It stores nothing: the Nodes say what is taken. */
 export class Allocator {
-  readonly #pools: Pool[];
-  readonly #reserved: IPRange[];
+  readonly #pools: BlockPool[];
   readonly #held = new Map<string, IPRange[]>();
 
   constructor({ podCIDRs, serviceCIDRs, maskSize }: IPAMSettings) {
-    this.#reserved = parseRanges(serviceCIDRs);
-    this.#pools = parseRanges(podCIDRs).map((range) => ({
-      range,
-      maskSize: maskSize[range.family] ?? DEFAULT_MASK_SIZE[range.family],
-      cursor: range.first,
-    }));
+    this.#pools = parseRanges(podCIDRs).map(
+      (range) => new BlockPool(range, maskSize[range.family] ?? DEFAULT_MASK_SIZE[range.family]),
+    );
+    for (const range of parseRanges(serviceCIDRs)) for (const pool of this.#pools) pool.take(range);
   }
 
-  occupy(node: string, cidrs: readonly string[]): void {
-    this.#held.set(
-      node,
-      cidrs.flatMap((cidr) => parseRange(cidr) ?? []),
+  /** Returns the ranges that are ignored: one that is wider than the cluster's would leave nothing for other Nodes. */
+  occupy(node: string, cidrs: readonly string[]): string[] {
+    const isTooWide = (range: IPRange): boolean =>
+      this.#pools.some((pool) => range.bits < pool.range.bits && within(pool.range, range));
+    const { kept = [], ignored = [] } = Object.groupBy(parseRanges(cidrs), (range) =>
+      isTooWide(range) ? "ignored" : "kept",
     );
+    if (!isDeepStrictEqual(kept, this.#held.get(node))) {
+      this.release(node);
+      this.#hold(node, kept);
+    }
+    return ignored.map(formatRange);
   }
 
   release(node: string): void {
+    for (const range of this.#held.get(node) ?? []) for (const pool of this.#pools) pool.free(range);
     this.#held.delete(node);
   }
 
   /** A Node gets the same answer until it is released, as a write whose reply was lost may have landed. */
   allocate(node: string): string[] | undefined {
     const held = this.#held.get(node);
-    if (held) return held.map(formatRange);
-    const blocks = this.#pools.flatMap(
-      (pool) => this.#free(pool, pool.cursor) ?? this.#free(pool, pool.range.first) ?? [],
-    );
+    if (held?.length) return held.map(formatRange);
+    const blocks = this.#pools.flatMap((pool) => pool.peek() ?? []);
     if (blocks.length < this.#pools.length) return undefined;
-    for (const [index, pool] of this.#pools.entries()) pool.cursor = (blocks[index]?.last ?? 0n) + 1n;
-    this.#held.set(node, blocks);
+    this.#hold(node, blocks);
+    // This moves each search past its block, which would otherwise be next again if the Node left at once.
+    for (const pool of this.#pools) pool.peek();
     return blocks.map(formatRange);
   }
 
-  /** The first free block from `start` on. */
-  #free({ range, maskSize }: Pool, start: bigint): IPRange | undefined {
-    const taken = [...this.#reserved, ...[...this.#held.values()].flat()]
-      .filter((each) => each.family === range.family && each.last >= start)
-      .toSorted((a, b) => Number(a.first - b.first));
-    let block = rangeAt(range.family, start, maskSize);
-    for (const each of taken) {
-      if (overlap(each, block))
-        block = rangeAt(range.family, (each.last > block.last ? each : block).last + 1n, maskSize);
-    }
-    return block.last <= range.last ? block : undefined;
+  #hold(node: string, ranges: IPRange[]): void {
+    this.#held.set(node, ranges);
+    for (const range of ranges) for (const pool of this.#pools) pool.take(range);
   }
 }

@@ -1,5 +1,5 @@
 import type { WorkloadContext } from "../context.ts";
-import { newController, patchNode, type Requeue } from "../node-queue.ts";
+import { holdingBackoff, newController, patchNode, type Requeue } from "../node-queue.ts";
 import { Allocator, type IPAMSettings } from "./allocator.ts";
 
 /** Gives each Node that has no Pod range one block of each of the cluster's. */
@@ -24,12 +24,16 @@ export async function runIPAMController(
     await patchNode(context, node, { spec: { podCIDR: podCIDRs[0], podCIDRs } }, reconcileSignal);
     return undefined;
   };
-  const controller = newController(context, { name: "node-ipam", reconcile });
+  const controller = newController(context, { name: "node-ipam", reconcile: holdingBackoff(context, reconcile) });
   // This replays the cache, so every block is marked before the first is handed out.
-  const unsubscribe = nodes.onChange(({ type, key, object }) => {
-    if (type === "deleted") allocator.release(key);
-    else if (object.spec.podCIDRs?.length) allocator.occupy(key, object.spec.podCIDRs);
-    else if (type === "added") controller.enqueue(key);
+  const unsubscribe = nodes.onChange(({ type, key, object, previous }) => {
+    if (type === "deleted") return allocator.release(key);
+    // A restore of etcd can take a Node back to before it had a range.
+    if (!object.spec.podCIDRs?.length && (!previous || previous.spec.podCIDRs?.length)) controller.enqueue(key);
+    for (const range of object.spec.podCIDRs?.length ? allocator.occupy(key, object.spec.podCIDRs) : []) {
+      const message = `The Node's range ${range} is wider than the cluster's, so other Nodes get parts of it. Delete the Node, and let it register again.`;
+      events.warning(object, "ClusterCIDRMisconfigured", message);
+    }
   });
   await controller.run(signal);
   unsubscribe();

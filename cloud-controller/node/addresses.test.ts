@@ -55,3 +55,12 @@ test("the zone label is the location, the old datacenter, or absent", () => {
   );
   expect(zones).toEqual(["hel1", "hel1-dc2", undefined]);
 });
+
+test.for([
+  [cloud, "2001:db8:1:2::beef"],
+  [{ kind: "robot", server: metal } as unknown as NodeServer, "2001:db8:5::2"],
+] as const)("a --node-ip anywhere in the server's /64 becomes its IPv6 address", ([found, provided]) => {
+  const all = (ip: string) => addressesOf(found, { family: "ipv6", networkID: 1, reported: [], provided: ip });
+  expect(preferProvided(all(provided), provided)?.[0]).toEqual({ type: "ExternalIP", address: provided });
+  expect(preferProvided(all("2001:db8:9::1"), "2001:db8:9::1")).toBeUndefined();
+});

@@ -1,6 +1,6 @@
 import { ipv6Host, privateIP } from "../../hetzner/addresses.ts";
+import { parseAddress, parseRange, within } from "../../lib/ip-range.ts";
 import type { NodeServer } from "../context.ts";
-import { parseAddress, within } from "../../lib/ip-range.ts";
 import type { NodeAddress } from "../nodes.ts";
 
 export type AddressFamily = "ipv4" | "ipv6" | "dualstack";
@@ -10,18 +10,28 @@ export interface AddressRules {
   networkID: number | undefined;
   /** The InternalIPs that a dedicated server's kubelet reports. Robot does not know a server's vSwitch address. */
   reported: readonly string[];
+  /** The kubelet's `--node-ip`. It may be any address of the server's IPv6 network. */
+  provided?: string | undefined;
 }
 
 /** In the order that Hetzner's own cloud controller uses, so that a takeover changes no Node. */
-export function addressesOf(found: NodeServer, { family, networkID, reported }: AddressRules): NodeAddress[] {
+export function addressesOf(
+  found: NodeServer,
+  { family, networkID, reported, provided = "" }: AddressRules,
+): NodeAddress[] {
+  const hostIn = (network: string): string =>
+    provided
+      .split(",")
+      .map((ip) => ip.trim())
+      .find((ip) => within(parseAddress(ip), parseRange(network))) ?? ipv6Host(network);
   const wanted = (ip: string): boolean => family === "dualstack" || parseAddress(ip)?.family === family;
   if (found.kind === "cloud") {
     const { name, public_net: publicNet } = found.server;
-    const external = [publicNet.ipv4?.ip, publicNet.ipv6 && ipv6Host(publicNet.ipv6.ip)];
+    const external = [publicNet.ipv4?.ip, publicNet.ipv6 && hostIn(publicNet.ipv6.ip)];
     return listed(name, present(external).filter(wanted), present([privateIP(found.server, networkID)]));
   }
   const { server_name: name, server_ip: ipv4, server_ipv6_net: prefix } = found.server;
-  const external = present([prefix && ipv6Host(prefix), ipv4]).filter(wanted);
+  const external = present([prefix && hostIn(`${prefix}/64`), ipv4]).filter(wanted);
   const forwarded = reported.filter((ip) => parseAddress(ip) && wanted(ip) && !external.some((own) => same(own, ip)));
   return listed(name, external, found.privateIP ? [found.privateIP] : forwarded);
 }

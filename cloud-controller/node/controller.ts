@@ -3,10 +3,11 @@ import { privateIP, providerIDOf } from "../../hetzner/addresses.ts";
 import type { Caller } from "../../hetzner/budget.ts";
 import { HetznerError } from "../../hetzner/errors.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
-import type { NodeContext, NodeServer, ServerLookup } from "../context.ts";
+import { nameOf, type NodeContext, type NodeServer, type ServerLookup } from "../context.ts";
 import { patchNode, type Requeue, runPerNode } from "../node-queue.ts";
-import { hasTaint, type Node, type NodeAddress, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../nodes.ts";
-import { type AddressFamily, addressesOf, preferProvided } from "./addresses.ts";
+import { hasTaint, isReady, type Node, type NodeAddress, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../nodes.ts";
+import { warnIfServerGone } from "../server-absence.ts";
+import { addressesOf, type AddressFamily, preferProvided } from "./addresses.ts";
 import { labelsOf, type ZoneLabel } from "./labels.ts";
 
 export interface NodeSettings {
@@ -57,12 +58,12 @@ async function initialize(scope: Scope): Promise<Requeue> {
     context.events.warning(node, "InstanceLookupFailed", found.message);
     return { requeueAfterMs: retryDelayMs(node) };
   }
-  const addresses = addressesFor(scope, found);
+  const providerID = found.kind === "cloud" ? providerIDOf(found.server) : `hrobot://${found.server.server_number}`;
+  const addresses = !belongsToAnother(scope, found, providerID) && addressesFor(scope, found);
   if (!addresses) return { requeueAfterMs: 60_000 };
 
   // Addresses go first, so that nothing is scheduled on a Node that lacks them.
   const current = await setAddresses(scope, addresses);
-  const providerID = found.kind === "cloud" ? providerIDOf(found.server) : `hrobot://${found.server.server_number}`;
   const taints = current.spec.taints?.filter(({ key }) => key !== UNINITIALIZED_TAINT);
   const labels = labelsOf(found, settings.zoneLabel[found.kind], current.metadata.labels);
   const spec = { providerID: node.spec.providerID || providerID, taints };
@@ -71,18 +72,33 @@ async function initialize(scope: Scope): Promise<Requeue> {
   context.logger.info({ node: node.metadata.name, providerID: spec.providerID }, "Initialized a Node");
 }
 
+/** A name that only resembles the server's is no match for a server that is a Ready Node already. */
+function belongsToAnother({ context, node }: Scope, found: NodeServer, providerID: string): boolean {
+  if (node.spec.providerID || nameOf(found).toLowerCase() === node.metadata.name) return false;
+  const other = context.nodes.byIndex("providerID", providerID).find(isReady);
+  if (!other) return false;
+  const message = `Only server ${nameOf(found)} fits the Node's name, and that is Node ${other.metadata.name}. Delete one of the Nodes, or start the kubelet with --provider-id.`;
+  context.events.warning(node, "InstanceLookupFailed", message);
+  return true;
+}
+
 async function refresh(scope: Scope): Promise<Requeue> {
   const { context, node, signal } = scope;
-  // Such a kubelet runs without a cloud provider, and sets the addresses itself.
-  if (!node.spec.providerID) return;
-  const found = await context.servers.find(node, context.caller("background", signal));
+  if (!node.spec.providerID) {
+    const message =
+      "The Node gets no provider ID, addresses or labels, because its kubelet runs without --cloud-provider=external. Add that flag, delete the Node and restart the kubelet.";
+    return context.events.warning(node, "ProviderIDMissing", message);
+  }
+  const caller = context.caller("background", signal);
+  const found = await context.servers.find(node, caller);
+  if (found.kind === "missing" && isReady(node)) await warnIfServerGone(context, node, caller);
   const addresses = "server" in found && addressesFor(scope, found);
   if (addresses) await setAddresses(scope, addresses);
 }
 
 /** Undefined while the cache still shows the server as it was before it joined the network. */
 async function lookUp({ context, node }: Scope, caller: Caller): Promise<ServerLookup | undefined> {
-  const { servers, project, networkID, events } = context;
+  const { servers, networkID, events } = context;
   const found = await servers.findAfresh(node, caller).catch((error: unknown) => {
     const lasting = error instanceof HetznerError && error.code !== "budget_exhausted" && !caller.signal.aborted;
     if (lasting) events.warning(node, "InstanceLookupFailed", error.message);
@@ -92,7 +108,7 @@ async function lookUp({ context, node }: Scope, caller: Caller): Promise<ServerL
   if (context.mode === "hosted" && found.server.labels[LABEL.ownerKey]) {
     return found.server.status === "running" ? found : undefined;
   }
-  await project.servers.read(found.server.id, caller);
+  await servers.reread(found.server.id, caller);
   return servers.find(node, caller);
 }
 
@@ -105,8 +121,9 @@ function retryDelayMs({ metadata }: Node): number {
 function addressesFor({ context, settings, node }: Scope, found: NodeServer): NodeAddress[] | undefined {
   const internal = node.status.addresses?.filter(({ type }) => type === "InternalIP") ?? [];
   const reported = settings.forwardInternalIPs ? internal.map(({ address }) => address) : [];
-  const all = addressesOf(found, { family: settings.addressFamily, networkID: context.networkID, reported });
-  const addresses = preferProvided(all, node.metadata.annotations?.[PROVIDED_NODE_IP]);
+  const provided = node.metadata.annotations?.[PROVIDED_NODE_IP];
+  const all = addressesOf(found, { family: settings.addressFamily, networkID: context.networkID, reported, provided });
+  const addresses = preferProvided(all, provided);
   if (addresses) return addresses;
   const known = all.flatMap(({ type, address }) => (type === "Hostname" ? [] : address)).join(", ") || "none";
   const message = `The kubelet's --node-ip is not among the server's addresses (${known}). Correct it, or check the configured network and address family.`;

@@ -1,13 +1,12 @@
 import { robotNumberIn } from "../../hetzner/addresses.ts";
-import type { Caller } from "../../hetzner/budget.ts";
-import { RecentMap } from "../../lib/recent-map.ts";
-import type { NodeContext, NodeServer } from "../context.ts";
+import { mayBeSameHost, shortHostName } from "../../lib/host-name.ts";
+import type { NodeContext, ServerLookup } from "../context.ts";
 import { patchNode, type Requeue, runPerNode } from "../node-queue.ts";
 import { hasTaint, isReady, type Node, nodes, SHUTDOWN_TAINT } from "../nodes.ts";
+import { isServerGone, warnIfServerGone } from "../server-absence.ts";
 
 /** Looking again costs no request for a Cloud server: the inventory notices a stop or a deletion. */
 const RECHECK_MS = 60_000;
-const REPROBE_MS = 30 * 60_000;
 
 /** Taints the Nodes of stopped servers, and deletes those whose server is proven gone. A Ready Node is never deleted. */
 export function runNodeLifecycleController(context: NodeContext, signal: AbortSignal): Promise<void> {
@@ -26,47 +25,39 @@ export function runNodeLifecycleController(context: NodeContext, signal: AbortSi
 
 class Lifecycle {
   readonly #context: NodeContext;
-  /** When a direct read showed a server that the lists leave out, by provider ID. */
-  readonly #seenAtMs = new RecentMap<string, number>(5000);
 
   constructor(context: NodeContext) {
     this.#context = context;
   }
 
   async reconcile(node: Node, signal: AbortSignal): Promise<Requeue> {
-    if (isReady(node)) return this.#setShutdown(node, false, signal);
     const { servers } = this.#context;
     const caller = this.#context.caller("watch", signal);
+    if (isReady(node)) {
+      await this.#setShutdown(node, false, signal);
+      const isMissing = node.spec.providerID && (await servers.find(node, caller)).kind === "missing";
+      return isMissing ? warnIfServerGone(this.#context, node, caller) : undefined;
+    }
     const found = await servers.find(node, caller);
     if (found.kind === "missing") {
-      if (await this.#isGone(node, caller)) await this.#delete(node, "its server no longer exists", signal);
-    } else if (found.kind !== "refused") {
-      if (this.#isSuperseded(node, found)) await this.#delete(node, "its server is now another Node", signal);
-      else await this.#setShutdown(node, await servers.isOff(found), signal);
-    }
+      if (await isServerGone(this.#context, node, caller))
+        await this.#delete(node, "its server no longer exists", signal);
+    } else if (this.#isSuperseded(node, found) && this.#isSuperseded(node, await servers.findAfresh(node, caller))) {
+      await this.#delete(node, "its server is now another Node", signal);
+    } else if (found.kind !== "refused") await this.#setShutdown(node, await servers.isOff(found), signal);
     return { requeueAfterMs: RECHECK_MS };
   }
 
-  async #isGone(node: Node, caller: Caller): Promise<boolean> {
-    const { servers, clock, events } = this.#context;
-    const { providerID } = node.spec;
-    if (!providerID || clock.now() - (this.#seenAtMs.get(providerID) ?? -Infinity) < REPROBE_MS) return false;
-    if (!(await servers.canProveAbsence(node, () => this.#context.nodes.list(), caller))) {
-      const message =
-        "The Node is kept: the credentials show no Node's server at all, so they may be for another project or account. Check them, or delete the Node yourself.";
-      events.warning(node, "AbsenceNotProven", message);
-      return false;
-    }
-    if (await servers.isGone(node, caller)) return true;
-    this.#seenAtMs.set(providerID, clock.now());
-    return false;
-  }
-
   /** A dedicated server keeps its number when it is installed anew under another name. */
-  #isSuperseded(node: Node, { kind, server }: NodeServer): boolean {
-    if (kind !== "robot" || server.server_name === node.metadata.name) return false;
-    const successor = this.#context.nodes.get(server.server_name);
-    return !!successor && isReady(successor) && robotNumberIn(successor.spec.providerID) === server.server_number;
+  #isSuperseded(node: Node, found: ServerLookup): boolean {
+    if (found.kind !== "robot") return false;
+    const { server_name: name, server_number: number } = found.server;
+    const isSuccessor = (other: Node): boolean =>
+      isReady(other) && mayBeSameHost(other.metadata.name, name) && robotNumberIn(other.spec.providerID) === number;
+    return (
+      !mayBeSameHost(node.metadata.name, name) &&
+      this.#context.nodes.byIndex("host", shortHostName(name)).some(isSuccessor)
+    );
   }
 
   async #delete(node: Node, why: string, signal: AbortSignal): Promise<void> {

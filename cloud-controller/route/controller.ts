@@ -1,140 +1,109 @@
-import { privateIP, serverIDIn } from "../../hetzner/addresses.ts";
 import type { Caller } from "../../hetzner/budget.ts";
-import { timestamp } from "../../lib/clock.ts";
-import { parseRange } from "../../lib/ip-range.ts";
-import { isNotFound } from "../../runtime/index.ts";
-import type { WorkloadContext } from "../context.ts";
-import { newController, type Requeue } from "../node-queue.ts";
-import { conditionOf, type Node, nodes as nodeResource } from "../nodes.ts";
-import { inPodRange } from "./ownership.ts";
+import { carries } from "../../hetzner/ownership.ts";
+import { Serial } from "../../lib/serial.ts";
+import type { NodeContext } from "../context.ts";
+import { holdingBackoff, newController, type Requeue, runPerNode } from "../node-queue.ts";
+import { ipv4PodRange, type Node } from "../nodes.ts";
+import { describeRoute, type RouteSettings } from "./ownership.ts";
+import { RoutePruner } from "./pruner.ts";
+import { NodeRouter } from "./router.ts";
 import { RouteTable } from "./table.ts";
 
-export interface RouteSettings {
-  networkID: number;
-  /** The cluster's Pod ranges. No route outside them is ever removed. */
-  podCIDRs: readonly string[];
-}
+const NAME = "node-route";
+const RESYNC_MS = 60_000;
+const STALE_ROUTES = "stale routes";
 
-interface Need {
-  node: Node;
-  destination: string;
-  gateway: string | undefined;
-  /** Why the Node can have no route. */
-  problem?: string | undefined;
-}
+type InTurn = (signal: AbortSignal, work: (caller: Caller) => Promise<Requeue>) => Promise<Requeue>;
 
-/** Routes each Node's IPv4 Pod range to its server, and reports that in the condition NetworkUnavailable. */
+/**
+ * Routes each Node's IPv4 Pod range to its server. Each Node is reconciled by itself, and a second queue removes stale
+ * routes, so that no failure holds up another Node. They take turns, as a network takes one change at a time.
+ */
 export async function runRouteController(
-  context: WorkloadContext,
+  context: NodeContext,
   settings: RouteSettings,
   signal: AbortSignal,
 ): Promise<void> {
-  const table = new RouteTable(context, settings.networkID, settings.podCIDRs);
+  const { networkID, podCIDRs } = settings;
+  const table = new RouteTable(context, networkID, podCIDRs);
+  const pruner = new RoutePruner(context, settings, table);
+  const router = new NodeRouter(context, settings, table, pruner);
+  const turns = new Serial<number>();
+  const inTurn: InTurn = (turnSignal, work) =>
+    turns.run(networkID, async () => {
+      const caller = context.caller("create", turnSignal);
+      await context.project.networks.resolve({ id: networkID }, caller);
+      return work(caller);
+    });
+  const inputs = (node: Node): string => `${ipv4PodRange(node)} ${node.spec.providerID}`;
+  const reconcile = async (name: string, caller: Caller): Promise<Requeue> => {
+    // The Node may have changed while this waited for its turn.
+    const node = context.nodes.get(name);
+    if (!node) return undefined;
+    if (context.project.networks.get(networkID)) return router.reconcile(node, caller);
+    context.events.warning(node, "FailedToCreateRoute", `The project no longer shows network ${networkID}.`);
+  };
+  await Promise.all([
+    runPruner(context, networkID, pruner, inTurn, signal),
+    runPerNode(
+      context,
+      {
+        name: NAME,
+        concurrency: 1,
+        resyncMs: RESYNC_MS,
+        differs: (before, after) => inputs(before) !== inputs(after),
+        watch: (wake) => watchLostRoutes(context, table, wake),
+        reconcile: ({ metadata }, nodeSignal) => inTurn(nodeSignal, (caller) => reconcile(metadata.name, caller)),
+      },
+      signal,
+    ),
+  ]);
+}
+
+async function runPruner(
+  context: NodeContext,
+  networkID: number,
+  pruner: RoutePruner,
+  inTurn: InTurn,
+  signal: AbortSignal,
+): Promise<void> {
+  const { nodes, project, labels, mode } = context;
+  const prune = async (caller: Caller): Promise<Requeue> => {
+    // To a cache that has fallen behind, the route of a new Node would look stale.
+    if (!nodes.current || !project.networks.get(networkID)) return { requeueAfterMs: 5000 };
+    return { requeueAfterMs: Math.min(RESYNC_MS, await pruner.pruneAll(caller)) };
+  };
   const controller = newController(context, {
-    name: "node-route",
-    reconcile: (_key, reconcileSignal) =>
-      reconcile(context, settings, table, context.caller("create", reconcileSignal)),
+    name: NAME,
+    reconcile: holdingBackoff(context, (_key, pruneSignal) => inTurn(pruneSignal, prune)),
   });
-  const wake = (): void => controller.enqueueAfter("routes", 500);
-  const inputs = (node: Node | undefined): string =>
-    JSON.stringify(node && [node.spec.podCIDRs, node.spec.providerID, node.status.addresses]);
   const subscriptions = [
-    context.nodes.onChange(({ type, object, previous }) => {
-      if (type !== "updated" || inputs(previous) !== inputs(object)) wake();
+    nodes.onChange(({ type, object, previous }) => {
+      if (type !== "deleted") return;
+      // A new list that lacks the Node hands back the cached object. Only the watch tells of a deletion.
+      pruner.noteDeparture(object, object !== previous);
+      controller.enqueue(STALE_ROUTES);
     }),
-    context.project.subscribe((event) => {
-      if (event.type === "changed" && event.kind === "network" && event.resource.id === settings.networkID) wake();
+    project.subscribe((event) => {
+      if (event.type !== "changed") return;
+      const { kind, resource } = event;
+      const isOwnServer = kind === "server" && (mode === "standalone" || carries(resource, labels));
+      if (isOwnServer || (kind === "network" && resource.id === networkID)) controller.enqueueAfter(STALE_ROUTES, 500);
     }),
   ];
-  wake();
+  controller.enqueue(STALE_ROUTES);
   await controller.run(signal);
   for (const unsubscribe of subscriptions) unsubscribe();
 }
 
-async function reconcile(
-  context: WorkloadContext,
-  settings: RouteSettings,
-  table: RouteTable,
-  caller: Caller,
-): Promise<Requeue> {
-  const { project, nodes, labels } = context;
-  const { networkID } = settings;
-  // To a cache that has fallen behind, the route of a new Node would look stale.
-  if (!nodes.current) return { requeueAfterMs: 5000 };
-  if (!(await project.networks.resolve({ id: networkID }, caller))) throw new Error(`Network ${networkID} is gone`);
-  await project.servers.load(caller);
-  const needs: Need[] = [];
-  const ownAddresses = new Set(project.servers.owned(labels).flatMap((server) => privateIP(server, networkID) ?? []));
-  for (const node of nodes.list()) {
-    const need = await needOf(context, settings, node, caller);
-    if (need) needs.push(need);
-    if (need?.gateway) ownAddresses.add(need.gateway);
-  }
-  // Of two Nodes that claim one range, the one that has the route keeps it.
-  const routed = ({ destination, gateway = "" }: Need): number => Number(table.has({ destination, gateway }));
-  const rank = (need: Need): number => 2 * routed(need) + Number(need.gateway !== undefined);
-  const ordered = needs.toSorted((a, b) => rank(b) - rank(a));
-  const gateways = new Map(ordered.toReversed().map(({ destination, gateway }) => [destination, gateway]));
-  await table.prune({ gateways, ownAddresses }, caller);
-
-  for (const { node, destination, gateway, problem } of ordered) {
-    if (!gateway && !problem) continue;
-    const failure = gateway && !problem ? await table.ensure({ destination, gateway }, caller) : problem;
-    await report(context, node, failure, caller.signal);
-  }
-  return { requeueAfterMs: 60_000 };
-}
-
-async function needOf(
-  { servers, mode, events }: WorkloadContext,
-  { networkID, podCIDRs }: RouteSettings,
-  node: Node,
-  caller: Caller,
-): Promise<Need | undefined> {
-  const destination = node.spec.podCIDRs?.find((cidr) => parseRange(cidr)?.family === "ipv4");
-  if (!destination) return undefined;
-  const need = { node, destination, gateway: undefined };
-  if (!inPodRange(destination, podCIDRs)) {
-    const problem = `The Node's range ${destination} is outside the cluster's Pod range ${podCIDRs.join(", ")}.`;
-    if (mode === "hosted") return { ...need, problem: `${problem} Correct the Cluster's spec.clusterNetwork.pods.` };
-    events.warning(
-      node,
-      "ClusterCIDRMisconfigured",
-      `${problem} Its route will never be removed. Correct --cluster-cidr.`,
-    );
-  }
-  // Hetzner cannot route to a dedicated server, and a Node that is not initialised yet will come by again.
-  if (serverIDIn(node.spec.providerID) === undefined) return need;
-  const found = await servers.find(node, caller);
-  if (found.kind !== "cloud") return need;
-  const gateway = privateIP(found.server, networkID);
-  const problem = gateway ? undefined : `Server ${found.server.id} is not attached to network ${networkID}. Attach it.`;
-  return { ...need, gateway, problem };
-}
-
-async function report(
-  { kube, nodes, events, clock }: WorkloadContext,
-  { metadata }: Node,
-  failure: string | undefined,
-  signal: AbortSignal,
-): Promise<void> {
-  const node = nodes.get(metadata.name);
-  if (!node || node.metadata.uid !== metadata.uid) return;
-  if (failure) events.warning(node, "FailedToCreateRoute", failure);
-  const status = failure ? "True" : "False";
-  if (conditionOf(node, "NetworkUnavailable")?.status === status) return;
-  const now = timestamp(clock.wallTime());
-  const condition = {
-    type: "NetworkUnavailable",
-    status,
-    reason: failure ? "NoRouteCreated" : "RouteCreated",
-    message: failure ?? "The Node's Pod range is routed.",
-    lastHeartbeatTime: now,
-    lastTransitionTime: now,
-  };
-  const patch = { status: { conditions: [condition] } };
-  const write = kube.strategicPatch(nodeResource, metadata, patch, { subresource: "status", signal });
-  await nodes.track(metadata.name, write).catch((error: unknown) => {
-    if (!isNotFound(error)) throw error;
+/** Wakes the Nodes that have the range of a route that has left the network. */
+function watchLostRoutes({ project, nodes }: NodeContext, table: RouteTable, wake: (name: string) => void): () => void {
+  let before = table.routes;
+  return project.subscribe((event) => {
+    if (event.type !== "changed" || event.kind !== "network" || table.routes === before) return;
+    const present = new Set(table.routes.map(describeRoute));
+    const lost = before.filter((route) => !present.has(describeRoute(route)));
+    before = table.routes;
+    for (const { destination } of lost) nodes.keysByIndex("podRange", destination).forEach(wake);
   });
 }

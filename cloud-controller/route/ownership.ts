@@ -4,6 +4,12 @@ import type { Project } from "../../hetzner/project.ts";
 import type { Network, Route } from "../../hetzner/wire.ts";
 import { parseRange, parseRanges, within } from "../../lib/ip-range.ts";
 
+export interface RouteSettings {
+  networkID: number;
+  /** The cluster's Pod ranges. A route outside them is removed only if it is recorded as the cluster's. */
+  podCIDRs: readonly string[];
+}
+
 interface Member {
   id: number;
   status: string;
@@ -22,9 +28,9 @@ export function inPodRange(destination: string, podCIDRs: readonly string[]): bo
 
 /**
  * Routes carry no labels, and two clusters in one network may have the same Pod range. So a route that leads to
- * someone else's server is theirs, and this finds the addresses that lead to any server at all.
+ * someone else's server is theirs, and this finds the ID of the server at each address of the network.
  */
-export async function liveGateways(project: Project, networkID: number, caller: Caller): Promise<Set<string>> {
+export async function liveGateways(project: Project, networkID: number, caller: Caller): Promise<Map<string, number>> {
   // The inventory holds neither strangers' servers nor alias addresses.
   const slim = ({ id, status, private_net }: Member): Member => ({ id, status, private_net });
   const members = await project.client.list<Member>("/servers", { sort: "id:asc" }, caller, slim);
@@ -34,13 +40,20 @@ export async function liveGateways(project: Project, networkID: number, caller: 
     const reply = await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller));
     if (reply) members.push(reply.server as Member);
   }
-  const attachments = members
-    .flatMap((member) => (member.status === "deleting" ? [] : member.private_net))
-    .filter(({ network }) => network === networkID);
-  return new Set(attachments.flatMap(({ ip, alias_ips = [] }) => [ip, ...alias_ips]));
+  const addressesOf = ({ status, private_net: attachments }: Member): string[] =>
+    attachments
+      .filter(({ network }) => network === networkID && status !== "deleting")
+      .flatMap(({ ip, alias_ips = [] }) => [ip, ...alias_ips]);
+  return new Map(members.flatMap((member) => addressesOf(member).map((address) => [address, member.id])));
 }
 
-export function addRoute(project: Project, networkID: number, route: Route, caller: Caller): Promise<void> {
+export function addRoute(
+  project: Project,
+  networkID: number,
+  { destination, gateway }: Route,
+  caller: Caller,
+): Promise<void> {
+  const route = { destination, gateway };
   const expect = (network: Network): Network => ({ ...network, routes: [...without(network, route), route] });
   return project.networks.act(networkID, "add_route", route, caller, expect);
 }
@@ -56,18 +69,4 @@ export async function deleteRoute(project: Project, networkID: number, route: Ro
 
 function without({ routes }: Network, route: Route): Route[] {
   return routes.filter((each) => describeRoute(each) !== describeRoute(route));
-}
-
-/** Takes a deleted cluster's Pod routes out of a network that stays. Call it once the cluster's servers are gone. */
-export async function removePodRoutes(
-  project: Project,
-  networkID: number,
-  podCIDRs: readonly string[],
-  caller: Caller,
-): Promise<void> {
-  const network = await project.networks.read(networkID, caller);
-  const candidates = network?.routes.filter(({ destination }) => inPodRange(destination, podCIDRs)) ?? [];
-  if (candidates.length === 0) return;
-  const live = await liveGateways(project, networkID, caller);
-  for (const route of candidates) if (!live.has(route.gateway)) await deleteRoute(project, networkID, route, caller);
 }

@@ -1,121 +1,169 @@
 import type { Caller } from "../../hetzner/budget.ts";
 import { hasCode, HetznerError } from "../../hetzner/errors.ts";
 import type { Route } from "../../hetzner/wire.ts";
-import { backoffDelayMs } from "../../lib/backoff.ts";
-import { overlap, parseRange } from "../../lib/ip-range.ts";
+import { type IPRange, overlap, parseRange } from "../../lib/ip-range.ts";
 import type { WorkloadContext } from "../context.ts";
+import { type Failure, Failures } from "../failures.ts";
+import type { OwnRoute } from "./ledger.ts";
 import { addRoute, deleteRoute, describeRoute, inPodRange, liveGateways } from "./ownership.ts";
 
-const FOREIGN_MAX_AGE_MS = 15 * 60_000;
+/** For how long it is believed that a route leads to a certain server, and that it leads to none. */
+const LIVE_MAX_AGE_MS = 15 * 60_000;
+const DEAD_MAX_AGE_MS = 30_000;
+/** A route whose request has failed may still turn up for this long. */
+const IN_DOUBT_MS = 60_000;
 const REFUSAL_BACKOFF = { baseMs: 30_000, maxMs: 10 * 60_000 };
+const ERROR_BACKOFF = { baseMs: 2000, maxMs: 5 * 60_000 };
+/** The key of the failure that holds back every new route. */
+const FULL = "full";
 
-export interface Claims {
-  /** The gateway for each Pod range of a Node. Undefined where the Node's server is unknown: its route is left alone. */
-  gateways: ReadonlyMap<string, string | undefined>;
-  /** The private addresses of the cluster's servers. */
-  ownAddresses: ReadonlySet<string>;
-}
-
-/** One cluster's part of a network's routes. */
+/** A network's routes, which of them are the cluster's, and the requests that change them. */
 export class RouteTable {
   readonly #context: WorkloadContext;
   readonly #networkID: number;
   readonly #podCIDRs: readonly string[];
-  /** Routes seen leading to a server of ours. They stay ours when a stranger's server inherits the address. */
-  #own = new Set<string>();
-  #foreign = { routes: new Set<string>(), atMs: -Infinity };
-  /** By route, or under `full` for all of them. */
-  readonly #refusals = new Map<string, { message: string; count: number; untilMs: number }>();
+  readonly #failures: Failures;
+  /** Stands in for the ledger where there is none. */
+  #remembered: readonly OwnRoute[] = [];
+  readonly #addedAtMs = new Map<string, number>();
+  readonly #ranges = new WeakMap<Route, IPRange | undefined>();
+  #holders = { byRoute: new Map<string, number | undefined>(), atMs: -Infinity };
 
   constructor(context: WorkloadContext, networkID: number, podCIDRs: readonly string[]) {
     this.#context = context;
     this.#networkID = networkID;
     this.#podCIDRs = podCIDRs;
+    this.#failures = new Failures(context.clock);
+  }
+
+  get routes(): readonly Route[] {
+    return this.#context.project.networks.get(this.#networkID)?.routes ?? [];
+  }
+
+  /** Whether routes that an earlier process made are known to be in `own`. */
+  get isComplete(): boolean {
+    return this.#context.routeLedger?.stored() !== undefined;
+  }
+
+  get own(): readonly OwnRoute[] {
+    return this.#context.routeLedger?.stored() ?? this.#remembered;
   }
 
   has(route: Route): boolean {
-    return this.#routes.some((each) => describeRoute(each) === describeRoute(route));
+    return this.routes.some((each) => isSame(each, route));
   }
 
-  /** Removes this cluster's routes that no Node needs, or that lead to the wrong server. */
-  async prune({ gateways, ownAddresses }: Claims, caller: Caller): Promise<void> {
-    const { project, logger } = this.#context;
-    const inRange = this.#routes.filter(({ destination }) => inPodRange(destination, this.#podCIDRs));
-    const isOwn = (route: Route): boolean => ownAddresses.has(route.gateway) || this.#own.has(describeRoute(route));
-    this.#own = new Set(inRange.filter(isOwn).map(describeRoute));
-    const wanted = new Set([...gateways].map(([destination, gateway = ""]) => describeRoute({ destination, gateway })));
-    for (const key of this.#refusals.keys()) if (key !== "full" && !wanted.has(key)) this.#refusals.delete(key);
-
-    const unneeded = inRange.filter(
-      ({ destination, gateway }) => !gateways.has(destination) || (gateways.get(destination) ?? gateway) !== gateway,
-    );
-    const deadEnds = await this.#deadEnds(
-      unneeded.filter((route) => !isOwn(route)),
-      caller,
-    );
-    for (const route of [...unneeded.filter(isOwn), ...deadEnds]) {
-      await deleteRoute(project, this.#networkID, route, caller);
-      logger.info({ network: this.#networkID, ...route }, "Removed a route");
-      this.#refusals.clear();
-    }
+  ownAs(route: Route): OwnRoute | undefined {
+    return this.own.find((each) => isSame(each, route));
   }
 
-  /** Resolves to the reason if the route cannot be had. What may pass by itself is thrown. */
-  async ensure(route: Route, caller: Caller): Promise<string | undefined> {
+  /** The routes that Hetzner would not allow beside one to this destination. */
+  overlapping(destination: string): Route[] {
+    const range = parseRange(destination);
+    return this.routes.filter((each) => each.destination !== "0.0.0.0/0" && overlap(this.#rangeOf(each), range));
+  }
+
+  /** Records a route as the cluster's, unless it lies outside the Pod range. */
+  async adopt(route: OwnRoute, signal: AbortSignal): Promise<void> {
+    if (this.ownAs(route)?.server === route.server) return;
+    if (!this.ownAs(route) && !inPodRange(route.destination, this.#podCIDRs)) return;
+    await this.#store([...this.own.filter((each) => !isSame(each, route)), route], signal);
+  }
+
+  /** Drops what the network no longer has from the record, since anyone may make the same route again. */
+  async forgetAbsent(signal: AbortSignal): Promise<void> {
+    const nowMs = this.#context.clock.now();
+    for (const [key, atMs] of this.#addedAtMs) if (nowMs - atMs > IN_DOUBT_MS) this.#addedAtMs.delete(key);
+    const possible = new Set([...this.routes.map(describeRoute), ...this.#addedAtMs.keys()]);
+    const kept = this.own.filter((route) => possible.has(describeRoute(route)));
+    if (kept.length < this.own.length) await this.#store(kept, signal);
+  }
+
+  /** Resolves to the failure if Hetzner does not add the route, now or at a recent try. */
+  async add(route: OwnRoute, caller: Caller): Promise<Failure | undefined> {
     const { project, clock, logger } = this.#context;
-    if (this.has(route)) return undefined;
-    const range = parseRange(route.destination);
-    const clash = this.#routes.find(
-      (each) => each.destination !== "0.0.0.0/0" && overlap(parseRange(each.destination), range),
-    );
-    if (clash) {
-      return `The route ${describeRoute(clash)} is in the way. Remove it if it is stale, or give each cluster in the network a Pod range of its own.`;
-    }
-    const key = describeRoute(route);
-    const standing = [key, "full"]
-      .map((each) => this.#refusals.get(each))
-      .find((each) => each && clock.now() < each.untilMs);
-    if (standing) return standing.message;
+    const key = `add ${describeRoute(route)}`;
+    const standing = this.#failures.standing(key) ?? this.#failures.standing(FULL);
+    if (standing) return standing;
+    await this.adopt(route, caller.signal);
+    this.#addedAtMs.set(describeRoute(route), clock.now());
     try {
       await addRoute(project, this.#networkID, route, caller);
     } catch (error) {
       // A failure reads the network again, which shows whether the route is there after all.
-      if (!this.has(route)) return this.#refused(key, error);
+      if (!this.has(route)) return this.#notAdded(key, hetznersAnswer(error, caller));
     }
-    this.#own.add(key);
+    this.#failures.forget(key);
     logger.info({ network: this.#networkID, ...route }, "Added a route");
     return undefined;
   }
 
-  get #routes(): readonly Route[] {
-    return this.#context.project.networks.get(this.#networkID)?.routes ?? [];
+  /** The failure to remove the route, while it is too soon to try again. */
+  unremovable(route: Route): Failure | undefined {
+    return this.#failures.standing(`remove ${describeRoute(route)}`);
   }
 
-  #refused(route: string, error: unknown): string {
-    const full = hasCode(error, "resource_limit_exceeded");
-    if (!(error instanceof HetznerError) || !(full || hasCode(error, "invalid_input", "action_failed"))) throw error;
-    const key = full ? "full" : route;
-    const count = (this.#refusals.get(key)?.count ?? 0) + 1;
-    const fix = full
-      ? "Remove routes or Nodes, or let the CNI tunnel Pod traffic."
-      : "The Pod range must be private and overlap no subnet.";
-    const message = `${error.message} ${fix}`;
-    this.#refusals.set(key, {
-      message,
-      count,
-      untilMs: this.#context.clock.now() + backoffDelayMs(REFUSAL_BACKOFF, count),
-    });
-    return message;
+  /** Resolves to the failure if Hetzner does not remove the route. */
+  async remove(route: Route, caller: Caller): Promise<Failure | undefined> {
+    const { project, logger } = this.#context;
+    const key = `remove ${describeRoute(route)}`;
+    try {
+      await deleteRoute(project, this.#networkID, route, caller);
+    } catch (error) {
+      const { message } = hetznersAnswer(error, caller);
+      const text = `The stale route ${describeRoute(route)} cannot be removed from network ${this.#networkID}. ${message}`;
+      if (this.has(route)) return this.#failures.record(key, ERROR_BACKOFF, text);
+    }
+    for (const each of [key, FULL]) this.#failures.forget(each);
+    this.#addedAtMs.delete(describeRoute(route));
+    logger.info({ network: this.#networkID, ...route }, "Removed a route");
+    return undefined;
   }
 
-  /** Those of `routes` that lead to no server. The rest are a stranger's, which is remembered for a while. */
-  async #deadEnds(routes: Route[], caller: Caller): Promise<Route[]> {
+  /** The ID of the server, anyone's, that a route leads to. One list answers for all routes. */
+  async holderOf(route: Route, caller: Caller): Promise<number | undefined> {
     const { project, clock } = this.#context;
-    const fresh = clock.now() - this.#foreign.atMs < FOREIGN_MAX_AGE_MS;
-    if (routes.every((route) => fresh && this.#foreign.routes.has(describeRoute(route)))) return [];
+    const key = describeRoute(route);
+    const { byRoute, atMs } = this.#holders;
+    const maxAgeMs = byRoute.get(key) === undefined ? DEAD_MAX_AGE_MS : LIVE_MAX_AGE_MS;
+    if (byRoute.has(key) && clock.now() - atMs < maxAgeMs) return byRoute.get(key);
+    // A route that appears during the list may lead to a server that the list lacks.
+    const routes = [...this.routes, route];
     const live = await liveGateways(project, this.#networkID, caller);
-    const foreign = routes.filter(({ gateway }) => live.has(gateway));
-    this.#foreign = { routes: new Set(foreign.map(describeRoute)), atMs: clock.now() };
-    return routes.filter(({ gateway }) => !live.has(gateway));
+    const holders = routes.map((each) => [describeRoute(each), live.get(each.gateway)] as const);
+    this.#holders = { byRoute: new Map(holders), atMs: clock.now() };
+    return live.get(route.gateway);
   }
+
+  async #store(routes: readonly OwnRoute[], signal: AbortSignal): Promise<void> {
+    if (this.#context.routeLedger) await this.#context.routeLedger.store(routes, signal);
+    else this.#remembered = routes;
+  }
+
+  #rangeOf(route: Route): IPRange | undefined {
+    if (!this.#ranges.has(route)) this.#ranges.set(route, parseRange(route.destination));
+    return this.#ranges.get(route);
+  }
+
+  #notAdded(key: string, { code, message }: HetznerError): Failure {
+    if (code === "resource_limit_exceeded") {
+      const fix = "Remove routes or Nodes, or let the CNI tunnel Pod traffic.";
+      return this.#failures.record(FULL, REFUSAL_BACKOFF, `${message} ${fix}`);
+    }
+    if (code !== "invalid_input" && code !== "action_failed") return this.#failures.record(key, ERROR_BACKOFF, message);
+    const fix = "The Pod range must be private and overlap no subnet.";
+    return this.#failures.record(key, REFUSAL_BACKOFF, `${message} ${fix}`);
+  }
+}
+
+function isSame(a: Route, b: Route): boolean {
+  return a.destination === b.destination && a.gateway === b.gateway;
+}
+
+/** Throws again what says nothing about the route: a request that never left, or one that was cancelled. */
+function hetznersAnswer(error: unknown, { signal }: Caller): HetznerError {
+  if (!(error instanceof HetznerError) || signal.aborted) throw error;
+  const unsent: boolean = hasCode(error, "budget_exhausted", "api_unreachable");
+  if (unsent) throw error;
+  return error;
 }

@@ -41,6 +41,16 @@ test("flags and variables choose the controllers", () => {
 });
 
 test.for([
+  ["--cluster-cidr=10.244.0.0/16", {}, "--cluster-cidr has no effect without routes or node IPAM"],
+  ["--controllers=route", {}, "Routes are off, because HCLOUD_NETWORK names no network"],
+  ["--node-cidr-mask-size=25", {}, "--node-cidr-mask-size has no effect without node IPAM"],
+  ["--controllers=service --zone-label=None", {}, "--zone-label has no effect without the node controller"],
+  ["", { ROBOT_USER: "me", ROBOT_PASSWORD: "secret" }, "have no effect unless ROBOT_ENABLED is true"],
+] as const)("warns that %s %o can have no effect", ([line, env, message]) =>
+  expect(parse(line, env).warnings).toEqual([expect.stringContaining(message)]),
+);
+
+test.for([
   ["--controllers=nodes", {}, /Use \*, or cloud-node/],
   ["--cluster-cidr=10.244/16", {}, /Use a CIDR/],
   [ipam, {}, /needs one Pod range/],

@@ -68,10 +68,14 @@ function optionsOf(
   }: Pick<StandaloneSettings, "hcloudEndpoint" | "robotEndpoint"> & { metadataEndpoint: string },
 ): CloudControllerOptions {
   const variables = readVariables(env);
-  readCredentials(env);
+  const credentials = readCredentials(env);
   const { network: reference, skipAttachedCheck } = variables;
   const warnings: string[] = [];
   const service = serviceSettingsFromEnv(env);
+  const plan = planOf(values, given, variables, warnings);
+  const robotIsIdle = credentials.robot && !variables.robot;
+  if (robotIsIdle) warnings.push("ROBOT_USER and ROBOT_PASSWORD have no effect unless ROBOT_ENABLED is true");
+  warnings.push(...idleFlags(plan, given));
   const metricsByFlag = given.has("metricsAddress") || given.has("diagnosticsAddress") || !variables.metrics;
   return {
     ...values,
@@ -81,7 +85,7 @@ function optionsOf(
     settings: {
       ...endpoints,
       plan: {
-        ...planOf(values, given, variables, warnings),
+        ...plan,
         service: service.enabled && isSelected("service", values.controllers) ? service : undefined,
       },
       clusterName: values.clusterName ?? "kubernetes",
@@ -107,6 +111,8 @@ function planOf(
     isSelected("route", controllers) && values.configureRoutes && variables.routes && variables.network;
   const routable = parseRanges(podCIDRs).some(({ family }) => family === "ipv4");
   if (wantsRoutes && !routable) warnings.push("Routes are off, because --cluster-cidr names no IPv4 range");
+  const namesRoutes = isSelected("route", controllers) && controllers.length > 0 && !controllers.includes("*");
+  if (namesRoutes && !variables.network) warnings.push("Routes are off, because HCLOUD_NETWORK names no network");
   const wantsIPAM = isSelected("nodeIPAM", controllers);
   if (wantsIPAM && !values.allocateNodeCIDRs) warnings.push("Node IPAM is off without --allocate-node-cidrs");
   const zones = { cloud: variables.zoneLabel ? zoneLabel : "None", robot: zoneLabel } as const;
@@ -119,6 +125,20 @@ function planOf(
     nodeIPAM: wantsIPAM && values.allocateNodeCIDRs ? ipamOf(values, given) : undefined,
     csrApproval: isSelected("csrApproval", controllers) && !values.disableCSRApproval,
   };
+}
+
+/** Flags that only a controller reads which does not run. */
+function idleFlags({ node, route, nodeIPAM }: ControllerPlan, given: ReadonlySet<keyof Values>): string[] {
+  const readers: [isOn: unknown, controller: string, flags: (keyof Values)[]][] = [
+    [node, "the node controller", ["zoneLabel", "refreshMs"]],
+    [route ?? nodeIPAM, "routes or node IPAM", ["podCIDRs"]],
+    [nodeIPAM, "node IPAM", ["serviceCIDRs", "maskSize", "ipv4MaskSize", "ipv6MaskSize"]],
+  ];
+  return readers.flatMap(([isOn, controller, flags]) =>
+    flags
+      .filter((flag) => !isOn && given.has(flag))
+      .map((flag) => `${cloudControllerFlags[flag].name} has no effect without ${controller}`),
+  );
 }
 
 function ipamOf(values: Values, given: ReadonlySet<keyof Values>): IPAMSettings {

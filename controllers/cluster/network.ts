@@ -12,6 +12,7 @@ import {
   labelsFor,
   recordAdditions,
 } from "../shared/resources/index.ts";
+import { recordPodRoutes } from "./pod-routes.ts";
 
 export async function reconcileNetwork(scope: ClusterScope): Promise<Result<unknown>> {
   const { project, caller, reconciliation } = scope;
@@ -39,6 +40,7 @@ export async function reconcileNetwork(scope: ClusterScope): Promise<Result<unkn
   }
   network = project.networks.get(network.id) ?? network;
   reconciliation.status.networkStatus = { id: network.id, attachedServers: attachedTo(scope, network) };
+  await recordPodRoutes(scope, network);
   warnOfOverlap(scope, subnet.ip_range, network);
   return attachmentIn(scope, network);
 }

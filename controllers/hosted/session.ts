@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { CacheOptions, NodeContext } from "../../cloud-controller/context.ts";
 import { nodeCache } from "../../cloud-controller/nodes.ts";
 import { type ControllerPlan, controllersIn, runPlan } from "../../cloud-controller/plan.ts";
+import type { RouteLedger } from "../../cloud-controller/route/ledger.ts";
 import { ServerDirectory, type ServerFence } from "../../cloud-controller/server-directory.ts";
 import type { Allowance } from "../../hetzner/allowance.ts";
 import { type ClusterIdentity, clusterLabels } from "../../hetzner/ownership.ts";
@@ -53,6 +54,7 @@ export interface SessionOptions {
   inputs: SessionInputs;
   connection: Connection;
   allowance: Allowance;
+  routeLedger: RouteLedger | undefined;
   onChange(): void;
 }
 
@@ -187,6 +189,7 @@ export class Session {
         robot: robotServers.length > 0 ? { account: robot } : undefined,
       }),
       networkID,
+      routeLedger: this.#options.routeLedger,
       defaultLocation,
     };
   }

@@ -37,3 +37,14 @@ export function hostedPlan(
   const problem = routeProblem ?? maskProblem;
   return { plan, problem: problem && `${problem}. Correct the Cluster's spec.clusterNetwork.pods.cidrBlocks.` };
 }
+
+/** Settings that have no effect because of the Cluster or a flag, neither of which the webhook sees. */
+export function idleSettings({ spec }: HetznerCluster, plan: ControllerPlan): string[] {
+  const families = parseRanges(plan.nodeIPAM?.podCIDRs).map(({ family }) => family);
+  const messages = (["ipv4", "ipv6"] as const)
+    .filter((family) => plan.nodeIPAM?.maskSize[family] !== undefined && !families.includes(family))
+    .map((family) => `nodeIPAM.${family}MaskSize has no effect, as the Cluster has no ${family} Pod range. Remove it.`);
+  if (spec.cloudController?.csrApproval?.enabled && !plan.csrApproval)
+    messages.push("csrApproval.enabled has no effect, as the manager runs with --disable-csr-approval. Remove one.");
+  return messages.map((message) => `spec.cloudController.${message}`);
+}

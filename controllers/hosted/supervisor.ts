@@ -15,8 +15,9 @@ import {
   watch,
   watchCredentials,
 } from "../shared/framework/index.ts";
+import { routeLedgerOf } from "./route-ledger.ts";
 import { Session, type SessionInputs } from "./session.ts";
-import { hostedPlan } from "./settings.ts";
+import { hostedPlan, idleSettings } from "./settings.ts";
 import { tokenCopiesOf } from "./token-copies.ts";
 
 /** What a workload cluster can make the manager spend: a tenth of what Hetzner gives a project. */
@@ -128,6 +129,8 @@ export class Supervisor implements Runnable, HostedControllers {
     const context = this.#context;
     const { spec, status } = hetznerCluster;
     const { plan, problem } = hostedPlan(hetznerCluster, context.caches.clusterOf(hetznerCluster), context.options);
+    for (const message of idleSettings(hetznerCluster, plan))
+      context.events.warning(hetznerCluster, "SettingIgnored", message);
     const copies = spec.hetznerSecretRef && !spec.skipCreatingHetznerSecretInWorkloadCluster;
     if (controllersIn(plan).length === 0 && !problem && !copies) return undefined;
 
@@ -164,11 +167,13 @@ export class Supervisor implements Runnable, HostedControllers {
     try {
       const connection = parseUntrustedKubeconfig(inputs.settings.kubeconfig);
       const onChange = (): void => this.#notify(key);
+      const { networkID } = inputs.settings;
       hosted.session = new Session({
         manager: this.#context,
         inputs,
         connection,
         allowance: hosted.allowance,
+        routeLedger: networkID === undefined ? undefined : routeLedgerOf(this.#context, key, networkID),
         onChange,
       });
     } catch (error) {

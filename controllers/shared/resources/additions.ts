@@ -1,5 +1,8 @@
 import type { HetznerCluster } from "../../../api/v1beta2/index.ts";
+import type { OwnRoute } from "../../../cloud-controller/route/ledger.ts";
 import type { LoadBalancerService } from "../../../hetzner/wire.ts";
+import { parseRange } from "../../../lib/ip-range.ts";
+import { isRecord } from "../../../lib/json.ts";
 import { STATE, stateOf, withState } from "../objects/index.ts";
 import type { ClusterScope } from "./scope.ts";
 
@@ -10,10 +13,21 @@ export interface Additions {
   loadBalancer?: { id: number; ports: number[]; network?: number; replaced?: LoadBalancerService[] };
   /** Firewalls of the user's that are applied to the servers of a role. */
   firewalls?: { role: string; id: number }[];
+  /** Routes carry no labels, so they are recorded in the cluster's own network too. */
+  podRoutes?: { network: number; routes: readonly OwnRoute[] };
 }
 
 export function additionsOf(cluster: HetznerCluster): Additions {
   return stateOf<Additions>(cluster, STATE.additions);
+}
+
+/** Anyone who may edit the object can write the record, so only what could be a Pod route is taken from it. */
+export function podRoutesOf(cluster: HetznerCluster): Additions["podRoutes"] {
+  const record = additionsOf(cluster).podRoutes;
+  if (!Number.isSafeInteger(record?.network) || !Array.isArray(record?.routes)) return undefined;
+  const isRoute = (route: unknown): route is OwnRoute =>
+    isRecord(route) && typeof route.gateway === "string" && Boolean(parseRange(String(route.destination))?.bits);
+  return { network: record.network, routes: record.routes.filter(isRoute) };
 }
 
 export function recordAdditions({ reconciliation }: ClusterScope, change: Additions): Promise<void> {
