@@ -5,6 +5,7 @@ import { findKind, findVersion, type KindInfo } from "./families.ts";
 import { type Finding, quote, refuse, under } from "./finding.ts";
 import { hasAnnotation, type JsonObject, objectAt } from "./json.ts";
 import { kindSchema } from "./kind-schemas.ts";
+import { checkLimits } from "./limits.ts";
 import { mutate } from "./mutate.ts";
 import { API_VERSION, PLURALS, TOPOLOGY_DRY_RUN_ANNOTATION, type Version } from "./names.ts";
 import { checkChanges } from "./rules/changes.ts";
@@ -44,7 +45,7 @@ export function admit(write: Write): Admission {
     findings.push(refuse(quote(path).replace(/^"|"$/g, ""), `is not a field of ${info.kind} at ${version}`, fix));
   });
   const object = mutate({ ...write.object, spec }, write.oldObject);
-  findings.push(...validate({ ...write, object }));
+  for (const finding of validate({ ...write, object })) findings.push(finding);
   return { allowed: findings.every(({ severity }) => severity !== "error"), object, findings };
 }
 
@@ -57,10 +58,14 @@ export function validate({ object, oldObject, dryRun }: Write): Finding[] {
   if (!version) return [refuse("apiVersion", `${quote(object.apiVersion)} is not served`, `Use ${API_VERSION}`)];
   if (oldObject && isDeepStrictEqual(object.spec, oldObject.spec)) return [];
 
-  const after = inspect(object, info, version, oldObject !== undefined);
-  if (!oldObject) return spelledFor(version, after.findings);
+  const stored = oldObject && convert(oldObject, version);
+  const excesses = checkLimits(kindSchema(info, version).spec, object.spec, stored?.spec);
+  if (excesses.length > 0) return excesses;
 
-  const before = inspect(convert(oldObject, version), info, version, true);
+  const after = inspect(object, info, version, stored !== undefined);
+  if (!stored) return spelledFor(version, after.findings);
+
+  const before = inspect(stored, info, version, true);
   const known = new Set(before.findings.map(identity));
   const findings = after.findings.filter((finding) => !known.has(identity(finding)));
   const isTopologyDryRun = info.isTemplate && dryRun && hasAnnotation(object, TOPOLOGY_DRY_RUN_ANNOTATION);

@@ -36,9 +36,7 @@ export function mutate(source: JsonObject, old?: JsonObject): JsonObject {
     for (const path of info.isTemplate ? [] : (FILLED_FIELDS[info.family] ?? [])) keepField(object, old, path);
     keepMetadata(object, old);
   }
-  for (const [name, value] of Object.entries(objectAt(object, ANNOTATIONS))) {
-    if (isState(name) && value === "") takeAt(objectAt(object, ["metadata"]), ["annotations", name]);
-  }
+  dropEmptyState(object);
   // Field ownership was worked out before the restoring, and would make a write out of nothing.
   if (old && hasSameContent(object, old) && (isReplace(object, old) || hasSameOwners(object, old)))
     setAt(object, MANAGED_FIELDS, valueAt(old, MANAGED_FIELDS));
@@ -80,6 +78,14 @@ function isState(annotation: string): boolean {
   return annotation.startsWith(names.STATE_ANNOTATION_PREFIX);
 }
 
+/** The empty string is how a controller removes a state annotation, since one that is left out is kept. */
+function dropEmptyState(object: JsonObject): void {
+  const annotations = objectAt(object, ANNOTATIONS);
+  const emptied = Object.keys(annotations).filter((name) => isState(name) && annotations[name] === "");
+  for (const name of emptied) delete annotations[name];
+  if (emptied.length > 0 && Object.keys(annotations).length === 0) delete objectAt(object, ["metadata"]).annotations;
+}
+
 /** A patch, or an update of an object that was read first, carries the UID. A manifest put in its place does not. */
 function isReplace(object: JsonObject, old: JsonObject): boolean {
   return Boolean(valueAt(old, ["metadata", "uid"])) && !valueAt(object, ["metadata", "uid"]);
@@ -95,9 +101,9 @@ function keepMetadata(object: JsonObject, old: JsonObject): void {
   const keepsOurs = !isReleased && (replaces || !valueAt(old, ["metadata", "deletionTimestamp"]));
   const isKept = (name: unknown): boolean =>
     name === names.FINALIZER ? keepsOurs : replaces && String(name).includes(names.GROUP);
-  const present = listAt(object, FINALIZERS);
-  const kept = listAt(old, FINALIZERS).filter((name) => present.includes(name) || isKept(name));
-  if (kept.some((name) => !present.includes(name))) setAt(object, FINALIZERS, [...new Set([...kept, ...present])]);
+  const present = new Set(listAt(object, FINALIZERS));
+  const kept = listAt(old, FINALIZERS).filter((name) => present.has(name) || isKept(name));
+  if (kept.some((name) => !present.has(name))) setAt(object, FINALIZERS, [...new Set([...kept, ...present])]);
 
   // The garbage collector and Cluster API remove these on purpose, so they come back after a replace only.
   if (!replaces) return;
@@ -128,11 +134,11 @@ function hasSameContent(object: JsonObject, old: JsonObject): boolean {
 
 /** Whatever their times, and the order that follows from those. */
 function hasSameOwners(object: JsonObject, old: JsonObject): boolean {
-  const owners = (each: JsonObject): Set<JsonObject> =>
-    new Set(
-      listAt(each, MANAGED_FIELDS)
-        .filter(isRecord)
-        .map((entry) => ({ ...entry, time: undefined })),
+  // Comparing two sets of objects would try each against each.
+  const spell = (entry: JsonObject): string =>
+    JSON.stringify({ ...entry, time: undefined }, (_key, value: unknown) =>
+      isRecord(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value,
     );
+  const owners = (each: JsonObject): string[] => listAt(each, MANAGED_FIELDS).filter(isRecord).map(spell).toSorted();
   return isDeepStrictEqual(owners(object), owners(old));
 }
