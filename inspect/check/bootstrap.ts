@@ -41,6 +41,7 @@ export function bootstrapOf(group: Machines, bundle: Bundle): Bootstrap | undefi
   const holder = isControlPlaneKind
     ? source
     : bundle.follow(source, valueAt(source.object, [...path, "bootstrap", "configRef"]));
+  bundle.charge(holder);
   return holder && bootstrapIn(holder, group, [...path, "version"]);
 }
 
@@ -65,6 +66,7 @@ function ofTopology(group: Machines, use: Use, bundle: Bundle): Bootstrap | unde
   const clusterClass = bundle.find(target.group, target.kind, target.namespace, target.name);
   const template = clusterClass && templateIn(bundle, clusterClass, entryFor(use, clusterClass));
   if (!clusterClass || !template) return undefined;
+  bundle.charge(template, clusterClass, cluster);
   const versionPath = ["spec", "topology", "version"];
   // During an upgrade these differ for a while. They all end at the topology's version.
   const part = { version: textAt(cluster.object, ...versionPath) };

@@ -1,6 +1,12 @@
 import type { JsonObject } from "../../api/json.ts";
+import { didYouMean } from "../suggest.ts";
 import { groupOf, textAt } from "./fields.ts";
-import type { Manifest } from "./problem.ts";
+import { type Manifest, Unreadable } from "./problem.ts";
+
+/** A template counts once for each group of machines that is made from it, and so does what else that group reads. */
+export const MOST_EXPANDED_MIB = 512;
+/** Each compares one name with all of its kind. */
+export const MOST_SUGGESTIONS = 100;
 
 /** All objects of the input, as they would stand once applied in order. */
 export class Bundle {
@@ -8,6 +14,10 @@ export class Bundle {
   readonly stored = new Map<Manifest, JsonObject>();
   readonly #byKey = new Map<string, Manifest>();
   readonly #byKind = new Map<string, Set<Manifest>>();
+  readonly #byName = new Map<string, Manifest>();
+  readonly #sizes = new WeakMap<Manifest, number>();
+  #expandedBytes = 0;
+  #suggestions = 0;
 
   /** Returns the earlier object that this one replaces. */
   add(manifest: Manifest): Manifest | undefined {
@@ -17,6 +27,7 @@ export class Bundle {
     const ofKind = this.#byKind.get(`${group}/${kind}`) ?? new Set();
     if (earlier) ofKind.delete(earlier);
     this.#byKind.set(`${group}/${kind}`, ofKind.add(manifest));
+    this.#byName.set(keyOf(group, kind, "", name), manifest);
     return earlier;
   }
 
@@ -26,6 +37,32 @@ export class Bundle {
 
   ofKind(group: string, kind: string): Manifest[] {
     return [...(this.#byKind.get(`${group}/${kind}`) ?? [])];
+  }
+
+  hasKind(group: string, kind: string): boolean {
+    return this.#byKind.has(`${group}/${kind}`);
+  }
+
+  inAnyNamespace(group: string, kind: string, name: string): Manifest | undefined {
+    return this.#byName.get(keyOf(group, kind, "", name));
+  }
+
+  /** As `didYouMean`, for candidates that come from the input and may be as many as the mistakes. */
+  suggest(word: string, candidates: () => Iterable<string>, otherwise: string): string {
+    this.#suggestions += 1;
+    return this.#suggestions > MOST_SUGGESTIONS ? otherwise : didYouMean(word, candidates(), otherwise);
+  }
+
+  /** Call this before going through objects that others may refer to as well. It throws `Unreadable` at the limit. */
+  charge(...manifests: (Manifest | undefined)[]): void {
+    for (const manifest of manifests.filter((each) => each !== undefined)) {
+      const size = this.#sizes.get(manifest) ?? JSON.stringify(manifest.object).length;
+      this.#sizes.set(manifest, size);
+      this.#expandedBytes += size;
+    }
+    if (this.#expandedBytes <= MOST_EXPANDED_MIB * 2 ** 20) return;
+    const message = `the objects make more than ${MOST_EXPANDED_MIB} MiB, when each counts once for all that refer to it`;
+    throw new Unreadable(message, "Check fewer clusters at once");
   }
 
   find(group: string, kind: string, namespace: string, name: string): Manifest | undefined {

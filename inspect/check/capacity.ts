@@ -4,8 +4,9 @@ import { listAt } from "../../api/json.ts";
 import { SERVERS_PER_GROUP } from "../../hetzner/spread.ts";
 import type { LoadBalancerType } from "../../hetzner/wire.ts";
 import { formatRange, type IPRange, overlap, parseRange } from "../../lib/ip-range.ts";
-import { didYouMean } from "../suggest.ts";
-import type { Group, ClusterPlan } from "./plan.ts";
+import { Bundle } from "./bundle.ts";
+import { MOST_RANGES } from "./cluster-api.ts";
+import type { ClusterPlan, Group } from "./plan.ts";
 import { type Problem, problemIn } from "./problem.ts";
 
 const NETWORK_MEMBERS = 100;
@@ -22,11 +23,15 @@ export const KNOWN_BALANCERS: readonly BalancerLimits[] = [
   { name: "lb31", max_targets: 150, max_services: 30 },
 ];
 
-export function* checkPlan(plan: ClusterPlan, balancers: readonly BalancerLimits[]): Generator<Problem> {
+export function* checkPlan(
+  plan: ClusterPlan,
+  bundle: Bundle,
+  balancers: readonly BalancerLimits[],
+): Generator<Problem> {
   yield* checkRanges(plan);
   yield* checkNetworkSize(plan);
   yield* checkBalancers(plan, balancers);
-  for (const group of plan.groups) yield* checkGroup(plan, group);
+  for (const group of plan.groups) yield* checkGroup(plan, group, bundle);
 }
 
 function* checkRanges(plan: ClusterPlan): Generator<Problem> {
@@ -36,7 +41,8 @@ function* checkRanges(plan: ClusterPlan): Generator<Problem> {
   const subnet =
     network && (!network.existing || network.createSubnet) ? parseRange(network.subnetCidrBlock) : undefined;
   const whole = network && !network.existing ? parseRange(network.cidrBlock) : undefined;
-  const blocks = (part: string): unknown[] => listAt(cluster.object, ["spec", "clusterNetwork", part, "cidrBlocks"]);
+  const blocks = (part: string): unknown[] =>
+    listAt(cluster.object, ["spec", "clusterNetwork", part, "cidrBlocks"]).slice(0, MOST_RANGES);
   const parse = (block: unknown): IPRange | undefined => (typeof block === "string" ? parseRange(block) : undefined);
   const pods = blocks("pods").map(parse);
   for (const part of ["pods", "services"]) {
@@ -134,7 +140,11 @@ function* checkBalancers(
   );
 }
 
-function* checkGroup({ infrastructure, isManagedElsewhere }: ClusterPlan, group: Group): Generator<Problem> {
+function* checkGroup(
+  { infrastructure, isManagedElsewhere }: ClusterPlan,
+  group: Group,
+  bundle: Bundle,
+): Generator<Problem> {
   const { machine } = group;
   if (!machine) return;
   const { placementGroupName: name, existingPlacementGroup } = machine.spec;
@@ -149,7 +159,7 @@ function* checkGroup({ infrastructure, isManagedElsewhere }: ClusterPlan, group:
   if (!infrastructure || isManagedElsewhere) return;
   const names = infrastructure.spec.hcloudPlacementGroups?.map((each) => each.name) ?? [];
   if (name && !names.includes(name)) {
-    const fix = didYouMean(name, names, "Add it there");
+    const fix = bundle.suggest(name, () => names, "Add it there");
     yield machine.at(
       "references",
       refuse("placementGroupName", `${quote(name)} is not in the cluster's hcloudPlacementGroups`, fix),

@@ -5,6 +5,7 @@ import { type Candidate, candidatesFor, findImage, NAME_LABEL } from "../../cont
 import type { Image } from "../../hetzner/wire.ts";
 import { didYouMean } from "../suggest.ts";
 import { checkLocation, type ProjectView } from "./project.ts";
+import { isRetiredName, namedTypesOf, suggestType } from "./server-types.ts";
 
 export async function checkMachineReferences(
   view: ProjectView,
@@ -94,27 +95,19 @@ function* checkTypes(
       candidatesFor({ requirements: {} }, view.serverTypes, locations, view.nowMs).map(({ type }) => type.name),
     ),
   ];
-  const otherwise = `Use a current type, such as ${current.slice(0, 5).join(", ")}`;
-  const named = [
-    ["type", spec.type],
-    ...(spec.fallbackTypes ?? []).map((name, index) => [`fallbackTypes[${index}]`, name]),
-  ];
-  for (const [path = "", name] of named) {
-    if (!name) continue;
+  const listed = view.serverTypes.map((type) => type.name);
+  for (const [path, name] of namedTypesOf(spec)) {
     const offer = candidates.find(({ type }) => type.name === name.toLowerCase());
-    const exists = view.serverTypes.some((type) => type.name === name.toLowerCase());
-    const report = candidates.length === 0 ? refuse : warn;
+    const exists = listed.includes(name.toLowerCase());
+    // A fallback is meant for a type that is sold out or retired. It would hide a misspelt one for ever.
+    const report = candidates.length > 0 && (exists || isRetiredName(name, listed)) ? warn : refuse;
     if (!offer)
-      yield report(
-        path,
-        `Hetzner does not offer ${quote(name)}${exists ? where : ""}`,
-        exists ? otherwise : didYouMean(name, current, otherwise),
-      );
+      yield report(path, `Hetzner does not offer ${quote(name)}${exists ? where : ""}`, suggestType(name, current));
     else if (offer.deprecation)
       yield warn(
         path,
         `${name} cannot be ordered in ${offer.location} after ${offer.deprecation.unavailable_after.slice(0, 10)}`,
-        otherwise,
+        suggestType(name, current),
       );
   }
   if (spec.requirements && candidates.length === 0)

@@ -15,6 +15,8 @@ const CORE_KINDS = [
   "MachinePool",
   "MachineHealthCheck",
 ];
+/** Cluster API's own limit for the Pod ranges, and for the Service ranges. */
+export const MOST_RANGES = 100;
 const REPLICAS = /^spec(\.topology\.(controlPlane|workers\.\w+\[\d+\]))?\.replicas$/;
 const REFERENCE = /\.(infrastructureRef|controlPlaneRef|configRef|infrastructureTemplate)$/;
 
@@ -29,8 +31,10 @@ export function* checkClusterApiObject({ object, group, kind }: Manifest): Gener
     if (value === null) continue;
     if (REPLICAS.test(field) && !(Number.isInteger(value) && Number(value) >= 0))
       yield refuse(field, `${quote(value)} is not a count`, "Write a whole number, without quotes");
-    if (/^spec\.clusterNetwork\.\w+\.cidrBlocks$/.test(field) && !Array.isArray(value))
-      yield refuse(field, "is not a list", "Put it in brackets");
+    if (/^spec\.clusterNetwork\.\w+\.cidrBlocks$/.test(field)) {
+      if (!Array.isArray(value)) yield refuse(field, "is not a list", "Put it in brackets");
+      else if (value.length > MOST_RANGES) yield refuse(field, `has more than ${MOST_RANGES} ranges`, "Use fewer");
+    }
     const isReference = REFERENCE.test(field) && isRecord(value) && Object.keys(value).length > 0;
     if (!isReference || kind.endsWith("Template")) continue;
     for (const key of ["kind", "name"])

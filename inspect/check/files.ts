@@ -19,7 +19,7 @@ export async function findSources(paths: readonly string[], stdin: AsyncIterable
     const isFolder = path !== "-" && (await stat(path).catch(cannotRead(path))).isDirectory();
     const found = isFolder ? await manifestsIn(path) : [path];
     if (found.length === 0) throw new Error(`${path} holds no .yaml, .yml or .json file.`);
-    files.push(...found);
+    for (const file of found) files.push(file);
   }
   return [...new Set(files)].map((file) => ({
     file: file === "-" ? STANDARD_INPUT : file,

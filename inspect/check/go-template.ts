@@ -4,14 +4,15 @@ import { isRecord } from "../../lib/json.ts";
 
 type Piece = string | { action: string; body: Piece[]; otherwise: Piece[] };
 
-const LONGEST = 65_536;
+export const MOST_ACTIONS = 100;
+export const LONGEST_RENDERED = 65_536;
 
 class Unsupported extends Error {}
 
 /** Undefined for a template that uses anything else, or a value that only Cluster API knows. */
 export function renderTemplate(template: string, variables: Record<string, unknown>): string | undefined {
+  if (template.split("{{", MOST_ACTIONS + 2).length > MOST_ACTIONS + 1) return undefined;
   const tokens = template.split(/\{\{(.*?)\}\}/s);
-  if (tokens.length > 200) return undefined;
   const trimmed = tokens.map((token, index) => {
     if (index % 2 === 1) return { action: token.replaceAll(/^-\s|\s-$/g, "").trim() };
     const text = /\s-$/.test(tokens[index - 1] ?? "") ? token.trimStart() : token;
@@ -43,7 +44,7 @@ function parse(tokens: Iterator<string | { action: string }>, isBlock: boolean):
 
 function render(pieces: readonly Piece[], dot: unknown): string {
   const text = pieces.map((piece) => (typeof piece === "string" ? piece : run(piece, dot))).join("");
-  if (text.length > LONGEST) throw new Unsupported();
+  if (text.length > LONGEST_RENDERED) throw new Unsupported();
   return text;
 }
 

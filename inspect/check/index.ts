@@ -4,14 +4,16 @@ import { judge } from "./admission.ts";
 import { checkAgreement } from "./agreement.ts";
 import { Bundle } from "./bundle.ts";
 import { checkPlan, KNOWN_BALANCERS } from "./capacity.ts";
-import { checkClusterApiObject } from "./cluster-api.ts";
 import { checkInCloud, type Estimate } from "./cloud.ts";
+import { checkClusterApiObject } from "./cluster-api.ts";
 import type { Source } from "./files.ts";
 import { readManifests } from "./manifests.ts";
-import { plansOf } from "./plan.ts";
-import { type Manifest, type Problem, problemIn } from "./problem.ts";
-import { viewProject } from "./project.ts";
+import { type ClusterPlan, plansOf } from "./plan.ts";
+import { withoutSettledWarnings } from "./private-machines.ts";
+import { type Manifest, type Problem, problemIn, Unreadable } from "./problem.ts";
+import { type ProjectView, viewProject } from "./project.ts";
 import { checkReferences } from "./references.ts";
+import { checkFallbackSizes, checkTypeNames, KNOWN_TYPES } from "./server-types.ts";
 import { checkVariables } from "./variables.ts";
 
 export interface CheckOptions {
@@ -59,21 +61,47 @@ export async function check(
 
   // While a document is unreadable or unexpanded, it would look missing to the others.
   const isWhole = !problems.some(({ severity, stage }) => severity === "error" && stage !== "admission");
-  for (const manifest of isWhole ? bundle.all() : [])
-    for (const finding of checkReferences(manifest, bundle)) problems.push(problemIn(manifest, "references", finding));
-  const plans = isWhole ? plansOf(bundle, problems) : [];
-  if (isWhole) problems.push(...checkAgreement(plans, bundle));
+  const plans = isWhole && first ? checkTogether(bundle, first.file, problems) : undefined;
   if (cloud) progress?.("Asking Hetzner");
-  const view = cloud && isWhole ? await viewProject(cloud) : undefined;
-  for (const plan of plans) problems.push(...checkPlan(plan, view?.balancerTypes ?? KNOWN_BALANCERS));
+  const view = cloud && plans && (await viewProject(cloud));
+  for (const plan of plans ?? []) for (const problem of checkSizes(plan, bundle, view)) problems.push(problem);
   const estimate = view && (await checkInCloud(view, plans, problems));
   // A refused object may have been misread, or left out.
   if (estimate && problems.some(({ severity, stage }) => severity === "error" && stage === "admission"))
     estimate.complete = false;
 
-  const findings = inOrder(problems, sources);
+  const findings = inOrder(withoutSettledWarnings(problems, plans ?? []), sources);
   const errors = findings.filter(({ severity }) => severity === "error").length;
   return { ...counts, errors, warnings: findings.length - errors, findings, ...(estimate && { estimate }) };
+}
+
+/** Checks what the objects say of each other. Undefined when that would take too long. */
+function checkTogether(bundle: Bundle, file: string, problems: Problem[]): ClusterPlan[] | undefined {
+  try {
+    for (const manifest of bundle.all())
+      for (const finding of checkReferences(manifest, bundle))
+        problems.push(problemIn(manifest, "references", finding));
+    const plans = plansOf(bundle, problems);
+    for (const problem of checkAgreement(plans, bundle)) problems.push(problem);
+    return plans;
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    problems.push({ ...error.in(file), stage: "references" });
+    return undefined;
+  }
+}
+
+/** By Hetzner's own figures if there is a token, and otherwise by those known at the release. */
+function* checkSizes(plan: ClusterPlan, bundle: Bundle, view: ProjectView | undefined): Generator<Problem> {
+  yield* checkPlan(plan, bundle, view?.balancerTypes ?? KNOWN_BALANCERS);
+  for (const { machine } of plan.groups) {
+    if (!machine) continue;
+    const findings = [
+      ...(view ? [] : checkTypeNames(machine.spec)),
+      ...checkFallbackSizes(machine.spec, view?.serverTypes ?? KNOWN_TYPES),
+    ];
+    for (const finding of findings) yield machine.at("capacity", finding);
+  }
 }
 
 /** Returns whether the object is one of ours. */

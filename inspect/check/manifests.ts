@@ -3,11 +3,14 @@ import type { JsonObject } from "../../api/json.ts";
 import { isRecord } from "../../lib/json.ts";
 import { closest } from "../suggest.ts";
 import { splitDocuments } from "./chunks.ts";
-import { groupOf, isWithin, textAt } from "./fields.ts";
+import { groupOf, textAt } from "./fields.ts";
 import type { Source } from "./files.ts";
 import { type Manifest, type Problem, Unreadable } from "./problem.ts";
 import { unexpanded, variablesIn } from "./variables.ts";
 import { YamlReader } from "./yaml.ts";
+
+/** A key with more dots than this is found only where a field ends with it. */
+const MOST_DOTS = 16;
 
 /** Reads one file. A document that cannot be read gives a problem, and the others are still read. */
 export async function readManifests(source: Source, namespace: string, problems: Problem[]): Promise<Manifest[]> {
@@ -17,7 +20,10 @@ export async function readManifests(source: Source, namespace: string, problems:
   let lines: string[] = [];
   const report = (error: unknown): void => {
     if (!(error instanceof Unreadable)) throw error;
-    const names = variablesIn(lines[(error.line ?? 0) - 1] ?? "");
+    // A line of JSON may hold many documents, and is searched for the first that fails.
+    const index = (error.line ?? 0) - 1;
+    const names = variablesIn(lines[index] ?? "");
+    if (index >= 0) lines[index] = "";
     problems.push(names.length > 0 ? { ...error.in(file), ...unexpanded(names) } : error.in(file));
   };
   const warn = (line: number, message: string, fix: string): number =>
@@ -89,12 +95,17 @@ function* objectsIn(value: unknown, line: number, reader: YamlReader): Generator
 function lineOfField(reader: YamlReader, parent: unknown, field: string): number | undefined {
   if (typeof parent !== "object" || parent === null) return undefined;
   const index = Array.isArray(parent) ? /^\[(\d+)\]/.exec(field) : undefined;
-  const key = Array.isArray(parent)
-    ? index?.[1]
-    : Object.keys(parent)
-        .filter((name) => isWithin(field, name))
-        .toSorted((a, b) => b.length - a.length)[0];
+  const key = Array.isArray(parent) ? index?.[1] : keysAtStartOf(field).find((name) => Object.hasOwn(parent, name));
   if (key === undefined) return undefined;
   const rest = field.slice(index?.[0].length ?? key.length).replace(/^\./, "");
   return (rest ? lineOfField(reader, Reflect.get(parent, key), rest) : undefined) ?? reader.lineOf(parent, key);
+}
+
+/** Longest first. */
+function keysAtStartOf(field: string): string[] {
+  const prefixes = field
+    .matchAll(/[.[]/g)
+    .take(MOST_DOTS)
+    .map(({ index }) => field.slice(0, index));
+  return [field, ...prefixes.toArray().toReversed()];
 }

@@ -4,7 +4,6 @@ import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import { type JsonObject, listAt, objectAt, valueAt } from "../../api/json.ts";
 import { CONTROL_PLANE_LABEL, GROUP, MANAGED_BY_ANNOTATION } from "../../api/names.ts";
 import type { HetznerClusterSpec, HetznerMachineSpec } from "../../api/v1beta2/index.ts";
-import { didYouMean } from "../suggest.ts";
 import { judge } from "./admission.ts";
 import type { Bundle } from "./bundle.ts";
 import { CORE_GROUP, isWithin, textAt, walk } from "./fields.ts";
@@ -125,6 +124,7 @@ class Planner {
   /** Control plane providers keep the reference in different places, so it is looked for anywhere. */
   #groupOf(source: Manifest): Group[] {
     const { object, group, kind } = source;
+    this.#bundle.charge(source);
     const template = walk(object.spec, "")
       .map(([, value]) => value)
       .find(
@@ -146,6 +146,7 @@ class Planner {
     const isPool = info?.family === "pool";
     if (!manifest || !info || (isPool ? "machine" : info.family) !== family) return undefined;
     this.#used.add(manifest);
+    this.#bundle.charge(manifest);
     const path = isPool ? [...info.specPath, "template", "spec"] : info.specPath;
     const at = (stage: Stage, finding: Finding): Problem =>
       problemIn(manifest, stage, { ...finding, path: [...path, finding.path].filter(Boolean).join(".") });
@@ -157,6 +158,7 @@ class Planner {
     const { group, kind, namespace, name } = classOf(cluster);
     const clusterClass = this.#bundle.find(group, kind, namespace, name);
     if (!clusterClass) return plan;
+    this.#bundle.charge(clusterClass);
     const [spec, topology] = [objectAt(clusterClass.object, ["spec"]), objectAt(cluster.object, ["spec", "topology"])];
     const ourTemplateIn = (holder: unknown): Manifest | undefined => {
       const template = templateIn(this.#bundle, clusterClass, holder);
@@ -191,15 +193,15 @@ class Planner {
       for (const [index, entry] of listAt(topology, ["workers", list]).entries()) {
         const [className, field] = [textAt(entry, "class"), `spec.topology.workers.${list}[${index}]`];
         const found = classes.get(className);
-        const fix = didYouMean(className, classes.keys(), "Use a class that the ClusterClass defines");
-        if (!found)
-          this.#problems.push(
-            problemIn(
-              cluster,
-              "references",
-              refuse(`${field}.class`, `${quote(className)} is not in the ClusterClass`, fix),
-            ),
+        if (!found) {
+          const fix = this.#bundle.suggest(
+            className,
+            () => classes.keys(),
+            "Use a class that the ClusterClass defines",
           );
+          const finding = refuse(`${field}.class`, `${quote(className)} is not in the ClusterClass`, fix);
+          this.#problems.push(problemIn(cluster, "references", finding));
+        }
         addGroup(ourTemplateIn(valueAt(found, ["infrastructure"]) ?? valueAt(found, ["template", "infrastructure"])), {
           match,
           className,
@@ -220,6 +222,7 @@ class Planner {
     use: Use,
   ): Part<Spec> | undefined {
     if (!this.#bundle.stored.has(template)) return undefined;
+    this.#bundle.charge(template, clusterClass, cluster);
     const patched = patchTemplate(template, clusterClass, cluster, use);
     if (typeof patched === "string") {
       const message = `${template.kind}/${template.name} is not checked or priced, as its patch ${quote(patched)} cannot be worked out here`;

@@ -2,7 +2,7 @@ import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import { objectAt, valueAt } from "../../api/json.ts";
 import { GROUP } from "../../api/names.ts";
 import type { HetznerClusterIdentitySpec, HetznerClusterSpec } from "../../api/v1beta2/index.ts";
-import { didYouMean } from "../suggest.ts";
+import { firstFew } from "../../lib/wording.ts";
 import { type Bundle, type Target, targetOf } from "./bundle.ts";
 import { CORE_GROUP, isClusterApiGroup, textAt, walk } from "./fields.ts";
 import type { Manifest } from "./problem.ts";
@@ -12,7 +12,7 @@ import { classOf } from "./topology.ts";
 export function* checkReferences(manifest: Manifest, bundle: Bundle): Generator<Finding> {
   const { object, group, kind, namespace } = manifest;
   if (!isClusterApiGroup(group)) return;
-  const isComplete = ["Cluster", "ClusterClass"].some((root) => bundle.ofKind(CORE_GROUP, root).length > 0);
+  const isComplete = ["Cluster", "ClusterClass"].some((root) => bundle.hasKind(CORE_GROUP, root));
   const report = isComplete ? refuse : warn;
   const topology = valueAt(object, ["spec", "topology"]);
   // The references of a topology's Cluster point at what Cluster API makes.
@@ -23,7 +23,7 @@ export function* checkReferences(manifest: Manifest, bundle: Bundle): Generator<
   }
   const clusterName = textAt(object, "spec", "clusterName");
   if (clusterName && group === CORE_GROUP) {
-    const hasClusters = bundle.ofKind(CORE_GROUP, "Cluster").length > 0;
+    const hasClusters = bundle.hasKind(CORE_GROUP, "Cluster");
     yield* missing(
       bundle,
       { group, kind: "Cluster", namespace, name: clusterName },
@@ -46,23 +46,22 @@ function* missing(
   report: typeof refuse,
 ): Generator<Finding> {
   if (bundle.find(group, kind, namespace, name)) return;
-  const peers = bundle.ofKind(group, kind);
-  const namesake = peers.find((peer) => peer.name === name);
-  const otherKind = bundle
-    .all()
-    .find((peer) => peer.name === name && peer.group === group && peer.kind !== kind && sameFamily(peer.kind, kind));
-  const names = peers.filter((peer) => peer.namespace === namespace).map((peer) => peer.name);
+  const namesake = bundle.inAnyNamespace(group, kind, name);
+  const otherKind = kindsLike(kind).find((each) => bundle.inAnyNamespace(group, each, name));
+  const names = (): string[] =>
+    bundle.ofKind(group, kind).flatMap((peer) => (peer.namespace === namespace ? peer.name : []));
   const fix = namesake
     ? `Put both in one namespace: that one is in ${quote(namesake.namespace)}, not ${quote(namespace)}`
     : otherKind
-      ? `Did you mean kind ${quote(otherKind.kind)}?`
-      : didYouMean(name, names, "Add it, or name its file too");
+      ? `Did you mean kind ${quote(otherKind)}?`
+      : bundle.suggest(name, names, "Add it, or name its file too");
   yield report(field, `no ${kind} named ${quote(name)} is in the files`, fix);
 }
 
-function sameFamily(a: string, b: string): boolean {
-  const stem = (kind: string): string => kind.replace(/^HCloud/, "Hetzner").replace(/Template$/, "");
-  return stem(a) === stem(b);
+/** The kind under CAPH's name and ours, each also as a template. */
+function kindsLike(kind: string): string[] {
+  const stem = kind.replace(/^HCloud/, "Hetzner").replace(/Template$/, "");
+  return [stem, stem.replace(/^Hetzner/, "HCloud")].flatMap((each) => [each, `${each}Template`]);
 }
 
 /** Secrets and identities are usually kept elsewhere, so only those that are in the files are looked at. */
@@ -70,20 +69,21 @@ function* checkCredentials({ namespace }: Manifest, spec: HetznerClusterSpec, bu
   const { hetznerSecretRef: ref, identityRef } = spec;
   const secret = ref && bundle.find("", "Secret", namespace, ref.name);
   if (ref && secret) {
+    bundle.charge(secret);
     const keys = ["data", "stringData"].flatMap((field) => Object.keys(objectAt(secret.object, [field])));
     const key = ref.key.hcloudToken;
-    const fix = didYouMean(key, keys, `Use one of its keys: ${keys.join(", ")}`);
     if (keys.length > 0 && !keys.includes(key))
       yield refuse(
         "spec.hetznerSecretRef.key.hcloudToken",
         `the Secret ${quote(ref.name)} has no key ${quote(key)}`,
-        fix,
+        bundle.suggest(key, () => keys, `Use one of its keys: ${firstFew(keys, 10)}`),
       );
   }
-  if (!identityRef || bundle.ofKind(GROUP, "HetznerClusterIdentity").length === 0) return;
+  if (!identityRef || !bundle.hasKind(GROUP, "HetznerClusterIdentity")) return;
   const target = { group: GROUP, kind: "HetznerClusterIdentity", namespace, name: identityRef.name };
   yield* missing(bundle, target, "spec.identityRef.name", warn);
   const identity = bundle.find(GROUP, target.kind, namespace, target.name);
+  bundle.charge(identity);
   const stored = identity && bundle.stored.get(identity);
   const allowed = (stored?.spec as HetznerClusterIdentitySpec | undefined)?.allowedNamespaces;
   if (stored && !allowed?.selector && !allowed?.list?.includes(namespace))

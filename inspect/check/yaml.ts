@@ -1,7 +1,7 @@
 /** Reads YAML and JSON into the values that kubectl would send, and remembers the line of each. */
 import {
   Composer,
-  type CST,
+  CST,
   type Document,
   isAlias,
   isMap,
@@ -24,6 +24,10 @@ import { resolvePlain } from "./scalars.ts";
 export const DEEPEST_NESTING = 100;
 /** What the aliases of one file may add. A value counts as one, and one more for every 100 characters. */
 export const MOST_ALIASED_VALUES = 100_000;
+/** In one document. The parser keeps about 500 bytes for each word, bracket, comma, line break and run of spaces. */
+export const MOST_TOKENS = 500_000;
+/** The keys from a document's top down to a value, together. Each finding and each comparison spells them out. */
+export const LONGEST_FIELD = 4096;
 
 const MOST_REREAD_CHARACTERS = 2 ** 21;
 
@@ -52,21 +56,25 @@ export function readValue(text: string): unknown {
 /** Reads the documents of one file. */
 export class YamlReader {
   readonly repeatedKeys: { key: string; line: number }[] = [];
-  readonly #lines = new WeakMap<object, Map<string, number>>();
+  readonly #lines = new WeakMap<object, Map<string, number> | number[]>();
   #anchors = new Map<string, Anchored | undefined>();
   #lineAt: (offset: number) => number = () => 1;
   #reread = 0;
   #aliased = 0;
   #size = 0;
   #deepest = 0;
+  #fieldLength = 0;
 
   /** The line of a key or list item, in a value that this reader returned. */
   lineOf(parent: object, key: string): number | undefined {
-    return this.#lines.get(parent)?.get(key);
+    const lines = this.#lines.get(parent);
+    return Array.isArray(lines) ? lines[Number(key)] : lines?.get(key);
   }
 
   read({ text, firstLine }: Chunk): { value: unknown; line: number } {
+    if (text.length > MOST_TOKENS) requireFewTokens(text, firstLine);
     this.#anchors = new Map();
+    this.#fieldLength = 0;
     const [document, next] = this.#parseLeniently(text, firstLine);
     if (next?.contents && !(isScalar(next.contents) && !next.contents.value)) {
       const line = this.#lineAt(next.range[0]);
@@ -132,7 +140,10 @@ export class YamlReader {
     else if (isMap(node)) value = this.#map(node, depth);
     else {
       const items = node.items.map((item) => this.#convert(item, depth + 1));
-      this.#lines.set(items, new Map(node.items.map((item, index) => [String(index), this.#line(item)])));
+      this.#lines.set(
+        items,
+        node.items.map((item) => this.#line(item)),
+      );
       value = items;
     }
     if (node.anchor)
@@ -173,7 +184,8 @@ export class YamlReader {
     const written = new Set<string>();
     for (const pair of node.items) {
       const line = this.#line(pair.key);
-      const [key, value] = [this.#convert(pair.key, depth + 1), this.#convert(pair.value, depth + 1)];
+      const key = this.#convert(pair.key, depth + 1);
+      const value = this.#under(key, line, () => this.#convert(pair.value, depth + 1));
       if (typeof key === "object") {
         const fix = "If this is a template, check what it renders";
         throw new Unreadable("a key is empty, a list or a map, as in {{ }}", fix, line);
@@ -197,6 +209,34 @@ export class YamlReader {
     const object = Object.fromEntries(entries);
     this.#lines.set(object, lines);
     return object;
+  }
+
+  #under(key: unknown, line: number, convert: () => unknown): unknown {
+    const length = typeof key === "string" ? key.length : 0;
+    this.#fieldLength += length;
+    if (this.#fieldLength > LONGEST_FIELD)
+      throw new Unreadable(`the keys of a field have more than ${LONGEST_FIELD} characters`, "Shorten them", line);
+    const value = convert();
+    this.#fieldLength -= length;
+    return value;
+  }
+}
+
+/** The lexer keeps nothing, so this refuses a document before any memory is spent on it. */
+function requireFewTokens(text: string, firstLine: number): void {
+  let [count, brackets, line] = [0, 0, firstLine];
+  for (const lexeme of new Lexer().lex(text)) {
+    if (lexeme !== CST.SCALAR) count += 1;
+    if (lexeme === "[" || lexeme === "{") brackets += 1;
+    else if (lexeme === "]" || lexeme === "}") brackets -= 1;
+    else if (lexeme.includes("\n")) line += lexeme.split("\n").length - 1;
+    if (brackets > DEEPEST_NESTING + 1) throw tooDeep(line);
+    if (count <= MOST_TOKENS) continue;
+    throw new Unreadable(
+      `this document has more than ${MOST_TOKENS} words, signs and spaces`,
+      "Split it with ---",
+      firstLine,
+    );
   }
 }
 
