@@ -89,7 +89,7 @@ describe("the work of mutation grows no faster than the metadata", () => {
   /** How many elements the searches and listings of the standard library go through. */
   function workOf(run) {
     let work = 0;
-    const [{ includes }, { keys }] = [Array.prototype, Object];
+    const [includes, keys] = [Reflect.get(Array.prototype, "includes"), Reflect.get(Object, "keys")];
     const spy = vi.spyOn(Object, "keys").mockImplementation((object) => {
       const all = keys(object);
       work += all.length;

@@ -24,9 +24,9 @@ const test = base.extend({
     const simulator = await startSimulator({ clock });
     const cloud = simulator.addProject();
     const network = addNetwork(cloud);
-    const fleet = new NodeFleet(simulator, cloud, network.id);
+    const fleet = new NodeFleet(clock, simulator, cloud, network.id);
     const stop = new AbortController();
-    let running;
+    let running = Promise.resolve();
     const start = (plan = everything) => void (running = fleet.run(plan, stop.signal));
     const routed = (name) => eventually(() => conditionOf(fleet.get(name), "NetworkUnavailable")?.status === "False");
     const join = async (name, spec = {}) => {

@@ -24,8 +24,8 @@ export class RoutePruner {
   readonly #context: NodeContext;
   readonly #settings: RouteSettings;
   readonly #table: RouteTable;
-  /** The last Node that had each Pod range, and whether its deletion was seen. */
-  readonly #departed = new RecentMap<string, { node: Node; deleted: boolean }>(5000);
+  /** The last Node that had each Pod range, and its server if the Node was seen being deleted. */
+  readonly #departed = new RecentMap<string, { node: KubeObject; deletedFrom: number | undefined }>(5000);
 
   constructor(context: NodeContext, settings: RouteSettings, table: RouteTable) {
     this.#context = context;
@@ -35,7 +35,13 @@ export class RoutePruner {
 
   noteDeparture(node: Node, deleted: boolean): void {
     const range = ipv4PodRange(node);
-    if (range) this.#departed.set(range, { node, deleted });
+    const {
+      apiVersion,
+      kind,
+      metadata: { name, uid },
+    } = node;
+    const deletedFrom = deleted ? serverIDIn(node.spec.providerID) : undefined;
+    if (range) this.#departed.set(range, { node: { apiVersion, kind, metadata: { name, uid } }, deletedFrom });
   }
 
   /** Removes every stale route, whatever happens to the others. Resolves to the time after which one is due again. */
@@ -103,8 +109,7 @@ export class RoutePruner {
 
   /** Whether the server's Node was deleted, or has another range now. */
   #isGivenUp({ destination }: Route, server: number): boolean {
-    const last = this.#departed.get(destination);
-    if (last?.deleted && serverIDIn(last.node.spec.providerID) === server) return true;
+    if (this.#departed.get(destination)?.deletedFrom === server) return true;
     return this.#context.nodes.byIndex("providerID", providerIDOf({ id: server })).some(ipv4PodRange);
   }
 

@@ -72,7 +72,7 @@ test("routes that were switched off go with the cluster, also when a stranger ha
 
   await cluster.remove();
 
-  expect(routesOf(project)).toEqual([...theirs, ...byHand].toSorted());
+  expect(routesOf(project)).toEqual([...byHand, ...theirs]);
 });
 
 test("an edited Pod range takes no route away and adds none to the clean-up, and the Cluster may go first", async ({

@@ -4,7 +4,7 @@ import { type Node, nodeCache } from "../../cloud-controller/nodes.ts";
 import { type ControllerPlan, runPlan } from "../../cloud-controller/plan.ts";
 import { ServerDirectory } from "../../cloud-controller/server-directory.ts";
 import { Project } from "../../hetzner/project.ts";
-import { whenAborted } from "../../lib/clock.ts";
+import { type Clock, whenAborted } from "../../lib/clock.ts";
 import { createLogger, Informer, KubeError, type KubeObject, Registry } from "../../runtime/index.ts";
 import type { Project as Cloud, Simulator } from "../../simulator/index.ts";
 
@@ -23,8 +23,7 @@ export class NodeFleet {
   #watch: { emit(event: { type: string; object: Node }): void; end(error: Error): void } | undefined;
   readonly #backlog: { type: string; object: Node }[] = [];
 
-  constructor(simulator: Simulator, cloud: Cloud, networkID: number) {
-    const { clock } = simulator;
+  constructor(clock: Clock, simulator: Simulator, cloud: Cloud, networkID: number) {
     const project = new Project({ token: cloud.token, endpoint: simulator.url, userAgent: "test", clock });
     const logger = createLogger({ level: "error", output: { write: () => undefined } });
     const kube = this.#kube();
