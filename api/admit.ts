@@ -69,7 +69,9 @@ export function validate({ object, oldObject, dryRun }: Write): Finding[] {
   const known = new Set(before.findings.map(identity));
   const findings = after.findings.filter((finding) => !known.has(identity(finding)));
   const isTopologyDryRun = info.isTemplate && dryRun && hasAnnotation(object, TOPOLOGY_DRY_RUN_ANNOTATION);
-  const changes = isTopologyDryRun ? [] : under(info.specPath.join("."), checkChanges(info, before.spec, after.spec));
+  const changes = isTopologyDryRun
+    ? []
+    : under(info.specPath.join("."), checkChanges(info, before.spec, after.spec, convert(oldObject, "v1beta2")));
   return spelledFor(version, [...changes, ...findings]);
 }
 
@@ -109,7 +111,7 @@ function checkRules({ family }: KindInfo, spec: unknown, context: RuleContext): 
     case "pool":
       return checkMachinePool(spec as v1beta2.HetznerMachinePoolSpec, context);
     case "remediation":
-      return checkRemediation(spec as v1beta2.HetznerRemediationSpec);
+      return checkRemediation(spec as v1beta2.HetznerRemediationSpec, context);
     case "identity":
       return checkIdentity(spec as v1beta2.HetznerClusterIdentitySpec);
   }

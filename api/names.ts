@@ -28,6 +28,10 @@ export const PREFIX = "caphz.cluster.x-k8s.io/";
 export const FINALIZER = `${PREFIX}cleanup`;
 /** Starts the annotations that hold controller state. An update that omits one keeps it; writing "" removes it. */
 export const STATE_ANNOTATION_PREFIX = `state.${PREFIX}`;
+/** On a HetznerCluster that has been provisioned. Unlike its status, this survives a move. */
+export const PROVISIONED_ANNOTATION = `${STATE_ANNOTATION_PREFIX}provisioned`;
+/** On a HetznerCluster: the range of the subnet that it uses, where the spec names another. */
+export const SUBNET_ANNOTATION = `${STATE_ANNOTATION_PREFIX}subnet`;
 /** While present, an update may drop our finalizer and the state annotations. */
 export const RELEASE_ANNOTATION = `${PREFIX}release`;
 

@@ -10,7 +10,7 @@ import {
   CaphLeaders,
   MACHINE_INDEXES,
 } from "./caph/index.ts";
-import { clusterController } from "./cluster/index.ts";
+import { clusterControllers } from "./cluster/index.ts";
 import { Supervisor } from "./hosted/index.ts";
 import { credentialControllers } from "./identity/index.ts";
 import { machineController } from "./machine/index.ts";
@@ -24,7 +24,7 @@ import { MACHINE_KINDS } from "./shared/objects/index.ts";
 function controllersOf(context: Context, caph: CaphContext): Runnable[] {
   const supervisor = new Supervisor(context);
   return [
-    clusterController(context, supervisor),
+    ...clusterControllers(context, supervisor),
     ...MACHINE_KINDS.map((kind) => machineController(context, kind)),
     monitoring(context),
     adoptionController(context, caph, supervisor),

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../lib/clock.ts";
+import { RecentMap } from "../lib/recent-map.ts";
 import { Serial } from "../lib/serial.ts";
-import { actionsIn, type ActionTracker } from "./actions.ts";
+import { actionsIn, type ActionTracker, describeFailure } from "./actions.ts";
 import type { Caller } from "./budget.ts";
 import { type CloudClient, itemOf, type Query } from "./client.ts";
 import { hasCode, HetznerError, unless } from "./errors.ts";
@@ -48,6 +49,7 @@ export class Collection<T extends Resource> {
   /** When the request began that last told us about each ID, so that a slower, older reply cannot undo it. */
   readonly #knownAt = new Map<number, number>();
   readonly #writes = new Serial<number>();
+  readonly #createActions = new RecentMap<number, number>(2000);
   #lastStamp = 0;
   #invalidatedAtMs = -Infinity;
   #listedAtMs: number | undefined;
@@ -130,9 +132,20 @@ export class Collection<T extends Resource> {
 
   /** Sends one create. `Once` is what makes a repeat safe. */
   async create(request: CreateRequest, caller: Caller): Promise<T> {
-    const created = itemOf<T>(await this.options.client.write("POST", this.path, request, caller), this.kind);
+    const reply = await this.options.client.write("POST", this.path, request, caller);
+    const created = itemOf<T>(reply, this.kind);
+    for (const action of actionsIn(reply).slice(0, 1)) this.#createActions.set(created.id, action.id);
     this.learn(created.id, created, this.stamp());
     return this.get(created.id) ?? created;
+  }
+
+  /** Hetzner's words, if this process created the item and the action of that create failed. */
+  async createFailure(id: number, caller: Caller): Promise<string | undefined> {
+    const actionID = this.#createActions.get(id);
+    const reply =
+      actionID && (await unless(["not_found"], this.options.client.get(`/actions/${actionID}`, {}, caller)));
+    const [action] = reply ? actionsIn(reply) : [];
+    return action?.status === "error" ? describeFailure(action) : undefined;
   }
 
   /** Throws while a write is bound to fail. */

@@ -217,7 +217,7 @@ test.for([
 ])("an action that %s leaves its count at the right number", async ([_name, error, expected]) => {
   let count = 0;
   let countWhenSent;
-  const record = { store: async () => void count++, withdraw: async () => void count-- };
+  const record = { store: async () => (count += 1), withdraw: async () => (count -= 1) };
 
   const thrown = await sendCounted(record, async () => {
     countWhenSent = count;

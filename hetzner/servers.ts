@@ -44,13 +44,13 @@ export class Servers extends Collection<Server> {
       signal: options.signal,
       read: (keys, urgent) => this.#readOwners(keys, urgent),
       inTransit: (key, isNew) =>
-        this.#ofKey(key).some(({ status }) => IN_TRANSIT.has(status) || (isNew && status === "off")),
+        this.ofOwner(key).some(({ status }) => IN_TRANSIT.has(status) || (isNew && status === "off")),
     });
   }
 
   override owned(labels: Labels): Server[] {
     const key = labels[LABEL.ownerKey];
-    return key ? this.#ofKey(key).filter((server) => carries(server, labels)) : super.owned(labels);
+    return key ? this.ofOwner(key).filter((server) => carries(server, labels)) : super.owned(labels);
   }
 
   override holderOf(name: string): Server | undefined {
@@ -208,7 +208,7 @@ export class Servers extends Collection<Server> {
     return count !== undefined && count >= Math.min(before[0], after[0]) && count <= Math.max(before[1], after[1]);
   }
 
-  #ofKey(key: string): Server[] {
+  ofOwner(key: string): Server[] {
     const ids = this.#byOwner.get(key).toSorted((a, b) => a - b);
     return ids.flatMap((id) => this.get(id) ?? []);
   }
@@ -222,7 +222,7 @@ export class Servers extends Collection<Server> {
     };
     const startedMs = this.stamp();
     await this.search({ label_selector: `${LABEL.ownerKey} in (${keys.join(",")})` }, caller);
-    const cached = keys.flatMap((key) => this.#ofKey(key));
+    const cached = keys.flatMap((key) => this.ofOwner(key));
     await this.confirmMissing(cached, startedMs, caller);
     for (const key of keys) {
       this.#readAtMs.set(key, startedMs);

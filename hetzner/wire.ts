@@ -216,6 +216,7 @@ export interface SSHKey {
 export interface Action {
   readonly id: number;
   readonly command: string;
+  readonly finished?: string | null;
   readonly status: string;
   readonly error: { readonly code: string; readonly message: string } | null;
 }

@@ -56,3 +56,8 @@ export const PRIVATE_RANGES = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
 export function isPrivate(range: IPRange | undefined): boolean {
   return parseRanges(PRIVATE_RANGES).some((outer) => within(range, outer));
 }
+
+/** Compares as numbers, so host bits and spelling play no part. */
+export function isSameRange(a: string, b: string): boolean {
+  return a === b || (within(parseRange(a), parseRange(b)) && within(parseRange(b), parseRange(a)));
+}

@@ -17,12 +17,14 @@ itself, \`Stalled\` if it needs a person. Their messages, and that of \`Ready\`,
 up, as in \`NetworkReady: The project has no network named "prod".\` An object can be \`Ready\` and \`Stalled\` at once: it does its
 job, and something beside that needs attention.
 
-An error of Hetzner's API never turns \`Ready\` from True to False, because Cluster API suspends health checks while a cluster's
-infrastructure is not ready. It shows on \`HetznerAPIAvailable\`. At \`v1beta1\` these conditions are under \`status.v1beta2.conditions\`.
+Cluster API suspends health checks while a cluster's infrastructure is not ready. So a HetznerCluster's \`Ready\` turns from True
+to False only when its network or its endpoint has gone, and never for an error of Hetzner's API, a bad token or a mistake in an
+edit. At \`v1beta1\` these conditions are under \`status.v1beta2.conditions\`.
 `;
 
 const NOTES: Record<ConditionInfo["bearing"], string> = {
   part: "`Ready` sums it up",
+  setup: "`Ready` sums it up until the cluster is provisioned",
   cause: "Present only while it is why `Ready` is False",
   warning: "Present only while False",
   progress: "",

@@ -182,6 +182,10 @@ export class ProjectHandle implements Project {
     else this.#state.health.delete(target);
   }
 
+  failChecks(matches: ProjectState["failsCheck"]): void {
+    this.#state.failsCheck = matches;
+  }
+
   serveMetadata(serverID: number): void {
     this.#state.world.metadataServer = { project: this.#state, id: this.#state.servers.require(serverID).id };
   }

@@ -3,11 +3,11 @@ import { CatalogueState } from "./catalogue.ts";
 import { Collection } from "./collection.ts";
 import { FaultSet } from "./faults.ts";
 import { checkLabels, parseSelector, type Selector } from "./labels.ts";
-import * as options from "./options.ts";
 import { PublicAddresses } from "./public-addresses.ts";
 import { RobotService } from "./robot.ts";
 import { Scheduler, systemClock, timestamp } from "./scheduler.ts";
-import type { GuestEvent, LoggedRequest } from "./types.ts";
+import type { GuestEvent, LoggedRequest, Project } from "./types.ts";
+import * as options from "./options.ts";
 import type * as wire from "./wire.ts";
 
 /** A label selector with the servers that it has noticed so far. */
@@ -131,6 +131,7 @@ export class ProjectState {
   /** New resources that lists do not show yet. */
   readonly unlisted = new Set<number>();
   readonly health = new Map<number | string, wire.Health>();
+  failsCheck: Parameters<Project["failChecks"]>[0] = () => false;
   readonly requests: LoggedRequest[] = [];
   readonly guestListeners = new Set<(event: Omit<GuestEvent, "project">) => void>();
 

@@ -64,6 +64,8 @@ export interface Project {
   setServerStatus(serverID: number, status: wire.ServerStatus): void;
   /** Overrides a server's (or IP target's) health. By default a running server is healthy; undefined restores that. */
   setTargetHealth(target: number | string, health: wire.Health | undefined): void;
+  /** Makes every target fail the health checks that match, as one of a closed port or a wrong path would. */
+  failChecks(matches: (check: wire.LoadBalancer["services"][number]["health_check"]) => boolean): void;
   /** Makes the metadata service answer as it would on this server. */
   serveMetadata(serverID: number): void;
 

@@ -58,9 +58,9 @@ function viewTarget(
   project: ProjectState,
 ): wire.Target {
   const health = (key: number | string, up: boolean): NonNullable<wire.Target["health_status"]> =>
-    balancer.services.map(({ listen_port }) => ({
+    balancer.services.map(({ listen_port, health_check: check }) => ({
       listen_port,
-      status: project.health.get(key) ?? (up ? "healthy" : "unhealthy"),
+      status: project.health.get(key) ?? (up && !project.failsCheck(check) ? "healthy" : "unhealthy"),
     }));
   const asServer = (id: number): wire.Target => {
     const server = project.servers.get(id);

@@ -3,7 +3,10 @@ import { isDeepStrictEqual } from "node:util";
 import { isRecord } from "../../lib/json.ts";
 import type { KindInfo } from "../families.ts";
 import { type Finding, quote, refuse, warn } from "../finding.ts";
-import { type JsonObject, objectAt, valueAt } from "../json.ts";
+import { hasAnnotation, type JsonObject, listAt, objectAt, valueAt } from "../json.ts";
+import { PROVISIONED_ANNOTATION, STATE_ANNOTATION_PREFIX, SUBNET_ANNOTATION } from "../names.ts";
+import type { HetznerClusterSpec } from "../v1beta2/cluster.ts";
+import { unreachableApiPort } from "./cluster.ts";
 
 interface FieldChange {
   path: string;
@@ -11,7 +14,13 @@ interface FieldChange {
   after: unknown;
 }
 
-export function checkChanges({ family, isTemplate }: KindInfo, before: JsonObject, after: JsonObject): Finding[] {
+/** `stored` is the whole object before the update, at v1beta2. */
+export function checkChanges(
+  { family, isTemplate }: KindInfo,
+  before: JsonObject,
+  after: JsonObject,
+  stored: JsonObject,
+): Finding[] {
   // CAPH lets a remediation template change, and nothing is compared with it later.
   if (family === "remediation") return [];
   if (isTemplate) {
@@ -19,7 +28,7 @@ export function checkChanges({ family, isTemplate }: KindInfo, before: JsonObjec
       immutable(change, "Create a template with a new name and refer to that"),
     );
   }
-  if (family === "cluster") return [...checkClusterChanges(before, after)];
+  if (family === "cluster") return [...checkClusterChanges(before, after, stored)];
   if (family === "machine") return differences(before, after).flatMap(checkMachineChange);
   return [];
 }
@@ -80,16 +89,60 @@ function fixedClusterFields(spec: JsonObject): JsonObject {
   };
 }
 
-function* checkClusterChanges(before: JsonObject, after: JsonObject): Generator<Finding> {
-  const fixed = differences(fixedClusterFields(before), fixedClusterFields(after));
+/**
+ * Whether the controller has tried, and got neither the network nor the load balancer to work. A missing status proves
+ * nothing, as a move or a restore loses it.
+ */
+function hasNeverWorked(stored: JsonObject): boolean {
+  const status = objectAt(stored, ["status"]);
+  const conditions = listAt(status, ["conditions"]).filter(isRecord);
+  const statusOf = (type: string): unknown => conditions.find((condition) => condition.type === type)?.status;
+  const parts = ["NetworkReady", "ControlPlaneEndpointReady", "ReferencesResolved"];
+  const hasFailed = statusOf("Stalled") === "True" && parts.some((type) => statusOf(type) === "False");
+  const hasWorked =
+    valueAt(status, ["initialization", "provisioned"]) ||
+    status.controlPlaneLoadBalancer ||
+    hasAnnotation(stored, PROVISIONED_ANNOTATION) ||
+    hasAnnotation(stored, `${STATE_ANNOTATION_PREFIX}load-balancer`) ||
+    hasAnnotation(stored, `${STATE_ANNOTATION_PREFIX}adoption`);
+  return hasFailed && !hasWorked;
+}
+
+/** A spec of the wrong shape has other findings. */
+function closedApiPort(spec: JsonObject): number | undefined {
+  const hasShape = listAt(spec, ["firewalls", "controlPlane", "rules"]).every(isRecord);
+  return hasShape ? unreachableApiPort(spec as HetznerClusterSpec) : undefined;
+}
+
+function* checkClusterChanges(before: JsonObject, after: JsonObject, stored: JsonObject): Generator<Finding> {
+  const subnetInUse = valueAt(stored, ["metadata", "annotations", SUBNET_ANNOTATION]);
+  const fixed = (
+    hasNeverWorked(stored) ? [] : differences(fixedClusterFields(before), fixedClusterFields(after))
+  ).filter(({ path, after: range }) => path !== "hcloudNetwork.subnetCidrBlock" || range !== subnetInUse);
   const switches = fixed.filter(({ path }) => path.endsWith(".enabled"));
   for (const change of switches.length > 0 ? switches : fixed)
     yield immutable(change, "Put it back, or create a new cluster");
 
+  if (hasAnnotation(stored, PROVISIONED_ANNOTATION) && closedApiPort(before) === undefined) {
+    const port = closedApiPort(after);
+    const fix = `Add a rule for tcp port ${port}, or list the firewall that lets it in under existing`;
+    if (port) yield refuse("firewalls.controlPlane.rules", "would cut the running API servers off", fix);
+  }
+
+  const isCopied = (spec: JsonObject): boolean =>
+    Boolean(spec.hetznerSecretRef) && !spec.skipCreatingHetznerSecretInWorkloadCluster;
+  if (isCopied(before) && !isCopied(after)) {
+    const path = after.identityRef ? "identityRef" : "skipCreatingHetznerSecretInWorkloadCluster";
+    const fix = "Keep the Secrets in its kube-system yourself, with skipCreatingHetznerSecretInWorkloadCluster set";
+    yield warn(path, "stops updating the token that was copied into the workload cluster", fix);
+  }
+
   for (const change of differences(before, after)) {
     if (!change.before) continue;
     if (change.path === "clusterID") yield immutable(change, "Leave it out, and it is kept");
-    if (change.path === "controlPlaneLoadBalancer.enableProxyProtocol") {
+    // While the switch still waits for the control planes, it can be taken back.
+    const isHeldBack = valueAt(stored, ["status", "controlPlaneLoadBalancer", "proxyProtocolEnabled"]) === false;
+    if (change.path === "controlPlaneLoadBalancer.enableProxyProtocol" && !isHeldBack) {
       yield refuse(change.path, "cannot be turned off, as the control planes expect it", "Set it to true again");
     }
     if (change.path.startsWith("controlPlaneEndpoint.") && valueAt(before, ["controlPlaneEndpoint", "host"])) {

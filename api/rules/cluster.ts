@@ -2,6 +2,7 @@ import { type Finding, quote, refuse, under, warn } from "../finding.ts";
 import { ignoredClusterFields } from "../ignored-fields.ts";
 import { ALLOW_EMPTY_ENDPOINT_ANNOTATION, MANAGED_BY_ANNOTATION } from "../names.ts";
 import type { HetznerClusterSpec } from "../v1beta2/index.ts";
+import { locationsIn, networkZoneOf } from "../zones.ts";
 import { checkIdleSettings } from "./cloud-controller.ts";
 import { admitsTcpPort, checkFirewalls } from "./firewall.ts";
 import { checkLoadBalancer } from "./load-balancer.ts";
@@ -88,12 +89,10 @@ function* checkEndpoint({
 }
 
 function* checkZones(spec: HetznerClusterSpec): Generator<Finding> {
-  const { hcloudNetwork: network, controlPlaneLoadBalancer: balancer, controlPlaneRegions = [] } = spec;
-  const locations = controlPlaneRegions.map((name, index) => ({ name, path: `controlPlaneRegions[${index}]` }));
-  if (balancer?.enabled && balancer.region)
-    locations.push({ name: balancer.region, path: "controlPlaneLoadBalancer.region" });
-
-  const declared = network?.enabled && (!network.existing || network.createSubnet) ? network.networkZone : undefined;
+  const { hcloudNetwork: network } = spec;
+  const locations = locationsIn(spec);
+  const createsSubnet = network?.enabled && (!network.existing || network.createSubnet);
+  const declared = createsSubnet ? networkZoneOf(spec, (name) => KNOWN_ZONES.get(name)) : undefined;
   const expected = declared ?? KNOWN_ZONES.get(locations[0]?.name ?? "");
   for (const { name, path } of locations) {
     const zone = KNOWN_ZONES.get(name);
@@ -116,12 +115,17 @@ function* checkRepeats(spec: HetznerClusterSpec): Generator<Finding> {
 }
 
 /** With a network, the load balancer uses private addresses, which no firewall filters. */
-function* checkApiIsReachable(spec: HetznerClusterSpec): Generator<Finding> {
+export function unreachableApiPort(spec: HetznerClusterSpec): number | undefined {
   const { rules, existing } = spec.firewalls?.controlPlane ?? {};
-  if (!rules || existing?.length || spec.hcloudNetwork?.enabled) return;
+  if (!Array.isArray(rules) || existing?.length || spec.hcloudNetwork?.enabled) return undefined;
   const balancer = spec.controlPlaneLoadBalancer;
   const port = balancer?.enabled ? balancer.port : spec.controlPlaneEndpoint?.port;
-  if (!port || rules.some((rule) => admitsTcpPort(rule, port))) return;
+  return port && !rules.some((rule) => admitsTcpPort(rule, port)) ? port : undefined;
+}
+
+function* checkApiIsReachable(spec: HetznerClusterSpec): Generator<Finding> {
+  const port = unreachableApiPort(spec);
+  if (!port) return;
   const fix = `Add a rule for tcp port ${port}, or enable hcloudNetwork`;
   yield warn("firewalls.controlPlane.rules", "no rule lets traffic reach the API server", fix);
 }

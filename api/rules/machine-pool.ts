@@ -1,7 +1,7 @@
 import { type Finding, quote, refuse, under } from "../finding.ts";
 import type { HetznerMachinePoolSpec } from "../v1beta2/index.ts";
 import { checkMachine } from "./machine.ts";
-import type { RuleContext } from "./shared.ts";
+import { checkLabel, checkLabels, type RuleContext } from "./shared.ts";
 
 export function* checkMachinePool(spec: HetznerMachinePoolSpec, { isTemplate }: RuleContext): Generator<Finding> {
   const { providerID, ...machine } = spec.template.spec;
@@ -10,6 +10,11 @@ export function* checkMachinePool(spec: HetznerMachinePoolSpec, { isTemplate }: 
     yield refuse("providerIDList", "would give every pool the same servers", "Remove it");
   }
   yield* under("template.spec", checkMachine(machine, { isTemplate: true }));
+  // The API server would refuse every member with them, replacements included.
+  const { labels, annotations = {} } = spec.template.metadata ?? {};
+  yield* under("template.metadata.labels", checkLabels(labels));
+  for (const key of Object.keys(annotations))
+    yield* under("template.metadata.annotations", checkLabel(key.toLowerCase(), ""));
 
   for (const field of ["maxSurge", "maxUnavailable"] as const) {
     const value = spec.strategy[field];

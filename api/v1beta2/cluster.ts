@@ -6,13 +6,16 @@ import { clusterID, commonStatus, initialization, resourceRef, secretKeys, sshKe
 import { firewallsSpec } from "./firewall.ts";
 import { loadBalancerSpec, loadBalancerStatus } from "./load-balancer.ts";
 
-const network = object("The private network. Absent means none. Immutable.", {
+const network = object("The private network. Absent means none. Immutable once it has worked.", {
   enabled: flag("Whether servers join a private network."),
   cidrBlock: text("Range of the network that caphz creates.", { default: "10.0.0.0/16" }),
   subnetCidrBlock: text("Range of the servers' subnet. The default does not follow cidrBlock.", {
     default: "10.0.0.0/24",
   }),
-  networkZone: text("Network zone of the subnet. It must hold the servers' locations.", { default: "eu-central" }),
+  networkZone: text(
+    "Network zone of the subnet. If the default holds none of the cluster's locations, their zone is used.",
+    { default: "eu-central" },
+  ),
   existing: optional(resourceRef("A network of yours to use. None is created, and it is never deleted.")),
   createSubnet: optional(flag("Adds subnetCidrBlock to the existing network, and removes it with the cluster.")),
 });

@@ -26,23 +26,30 @@ const extraService = object("A port to forward to the control planes.", {
 export type ExtraServiceSpec = Static<typeof extraService>;
 
 export const loadBalancerSpec = object("The load balancer in front of the API servers. Absent means none.", {
-  enabled: flag("Whether there is a load balancer. Immutable.", { default: true }),
+  enabled: flag("Whether there is a load balancer. Immutable once it has worked.", { default: true }),
   name: optional(text("Name of an existing load balancer to use. None is created, and it is never deleted.")),
-  id: optional(resourceID("ID of an existing load balancer to use, in place of name. Immutable.")),
-  region: optional(text("Location of the load balancer, such as fsn1. Needed to create one. Immutable.")),
+  id: optional(resourceID("ID of an existing load balancer to use, in place of name. Immutable once it has worked.")),
+  region: optional(
+    text("Location of the load balancer, such as fsn1. Needed to create one. Immutable once it has worked."),
+  ),
   type: text("Load balancer type. Changed in place.", { default: "lb11" }),
   algorithm: choice("How connections are spread.", ["round_robin", "least_connections"], { default: "round_robin" }),
-  port: port("Port of the API server on the servers. It listens on controlPlaneEndpoint.port. Immutable.", {
-    default: 6443,
-  }),
+  port: port(
+    "Port of the API server on the servers. It listens on controlPlaneEndpoint.port. Immutable once it has worked.",
+    {
+      default: 6443,
+    },
+  ),
   addressType: optional(
     choice(
-      "Which address becomes the endpoint. IPv4 when absent. Private needs a network and has no public interface. Immutable.",
+      "Which address becomes the endpoint. IPv4 when absent. Private needs a network and has no public interface. Immutable once it has worked.",
       ["IPv4", "IPv6", "Private"],
     ),
   ),
   extraServices: optional(list("More ports to forward, told apart by listenPort.", extraService)),
-  enableProxyProtocol: optional(flag("Sends the PROXY protocol to the API servers. It cannot be turned off again.")),
+  enableProxyProtocol: optional(
+    flag("Sends the PROXY protocol to the API servers. Once in force, it cannot be turned off."),
+  ),
   targetAddressFamily: optional(
     choice("For CAPH's bare-metal targets. It has no effect on cloud servers.", ["ipv4", "ipv6", "dualstack"]),
   ),

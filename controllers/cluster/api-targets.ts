@@ -8,15 +8,17 @@ import { changeLoadBalancer, type ClusterScope } from "../shared/resources/index
 
 const HEALTH_RECHECK_MS = 10_000;
 
+export interface Api {
+  readonly listenPort: number;
+  readonly networkID: number | undefined;
+  readonly controlPlanes: readonly HetznerMachine[];
+}
+
 /**
  * Control planes become targets once they run with their network, and stop being targets when their Machine goes.
  * Returns the names of those that the load balancer has no way to reach.
  */
-export async function reconcileTargets(
-  scope: ClusterScope,
-  loadBalancerID: number,
-  api: { listenPort: number; networkID: number | undefined; controlPlanes: readonly HetznerMachine[] },
-): Promise<string[]> {
+export async function reconcileTargets(scope: ClusterScope, loadBalancerID: number, api: Api): Promise<string[]> {
   const { project, caller, reconciliation } = scope;
   const { caches } = reconciliation.context;
   let balancer = project.loadBalancers.get(loadBalancerID);

@@ -3,34 +3,40 @@ import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { ready, waiting } from "../../runtime/index.ts";
 import type { Result } from "../shared/conditions/index.ts";
 import { endingIntent, inPhases, Reconciliation, reportIgnoredFields } from "../shared/framework/index.ts";
+import { hasWorked, STATE } from "../shared/objects/index.ts";
 import { attachmentIn, type ClusterScope, findNetwork, openCluster } from "../shared/resources/index.ts";
 import { reconcileFirewalls } from "./firewalls.ts";
 import { reconcileLoadBalancer } from "./load-balancer.ts";
 import { reconcileNetwork } from "./network.ts";
 import { mayBeStaleCopy, reportOrphans } from "./orphans.ts";
 import { reconcilePlacementGroups } from "./placement-groups.ts";
+import { checkReferences, publishFailureDomains } from "./references.ts";
+import { followTokenCopies } from "./token-copies.ts";
 
 export const applyCluster = inPhases<HetznerCluster, ClusterScope>({ run: open }, [
   [
     { condition: "ServersAccountedFor", run: reportOrphans },
     { condition: "NetworkReady", run: reconcileNetwork },
+    { run: publishFailureDomains },
+    { condition: "ReferencesResolved", run: checkReferences },
     { condition: "ControlPlaneEndpointReady", run: reconcileEndpoint },
     // A stale copy would put its old rules on servers that are not its own.
     { condition: "FirewallsReady", run: reconcileFirewalls, when: (scope) => !mayBeStaleCopy(scope) },
     { condition: "PlacementGroupsReady", run: reconcilePlacementGroups },
+    { condition: "TokenCopyCurrent", run: followTokenCopies },
   ],
   { run: markProvisioned },
 ]);
 
 async function open(reconciliation: Reconciliation<HetznerCluster>): Promise<Result<ClusterScope>> {
-  const { context, object, status } = reconciliation;
+  const { context, object } = reconciliation;
   if (context.caches.clusterOf(object)?.spec?.infrastructureRef?.name !== object.metadata.name) {
     return waiting("WaitingForCluster", "No Cluster owns this object. Name it in a Cluster's spec.infrastructureRef.");
   }
   reportIgnoredFields(reconciliation, ignoredClusterFields(object.spec));
-  const regions = [...new Set(object.spec.controlPlaneRegions)].toSorted();
-  status.failureDomains = regions.length > 0 ? regions.map((name) => ({ name, controlPlane: true })) : undefined;
-  return openCluster(reconciliation);
+  const opened = await openCluster(reconciliation);
+  // Without a token nothing can be seen, and what the cluster has keeps working.
+  return opened.state !== "ready" && hasWorked(object) ? { ...opened, transient: true } : opened;
 }
 
 async function reconcileEndpoint(scope: ClusterScope): Promise<Result> {
@@ -52,7 +58,7 @@ async function reconcileEndpoint(scope: ClusterScope): Promise<Result> {
 }
 
 async function markProvisioned({ reconciliation }: ClusterScope): Promise<Result> {
-  await reconciliation.store({ annotations: endingIntent(reconciliation.object) });
+  await reconciliation.store({ annotations: { ...endingIntent(reconciliation.object), [STATE.provisioned]: "true" } });
   reconciliation.status.initialization = { provisioned: true };
   return ready();
 }

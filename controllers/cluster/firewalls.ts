@@ -26,7 +26,12 @@ export async function reconcileFirewalls(scope: ClusterScope): Promise<Result> {
   if (!scope.spec.firewalls && !reconciliation.status.firewalls && !additionsOf(reconciliation.object).firewalls)
     return ready();
   await scope.project.firewalls.load(scope.caller);
-  const outcomes = [await reconcileRole(scope, "controlPlane"), await reconcileRole(scope, "workers")];
+  const ofRole = async (role: FirewallRole): ReturnType<typeof reconcileRole> => {
+    const outcome = await reconciliation.attempt(() => reconcileRole(scope, role));
+    const isRefused = outcome.state !== "ready" && outcome.reason === "RequestRefused";
+    return isRefused ? { ...outcome, message: `spec.firewalls.${role}: ${outcome.message}` } : outcome;
+  };
+  const outcomes = [await ofRole("controlPlane"), await ofRole("workers")];
   const worst = worstOf(outcomes);
   if (worst.state !== "ready") return worst;
   const listed = outcomes.flatMap((outcome) => (outcome.state === "ready" ? outcome.status : []));

@@ -1,6 +1,7 @@
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
 import { Project, type ProjectEvent } from "../../hetzner/project.ts";
+import type { Resource } from "../../hetzner/wire.ts";
 import { keyOf, type KubeObject } from "../../runtime/index.ts";
 import {
   BY,
@@ -10,8 +11,8 @@ import {
   type HostedControllers,
   type Keys,
   type Runnable,
-  watch,
   type Watch,
+  watch,
   watchCredentials,
   watchHetzner,
   watchOwn,
@@ -19,8 +20,8 @@ import {
 import { clusterKeyOf, isControlPlane, isDeleting } from "../shared/objects/index.ts";
 import { lacksMachine } from "../shared/resources/index.ts";
 import { applyCluster } from "./apply.ts";
+import { Departures } from "./departures.ts";
 import { reportHealth } from "./health.ts";
-import { watchDepartures } from "./orphans.ts";
 import { removeCluster } from "./remove.ts";
 
 /** Lets a burst of deleted workers cause one look for placement groups that have emptied. */
@@ -28,10 +29,14 @@ const AFTER_WORKERS_MS = 10_000;
 /** Lets a burst of new workers cause one write of the servers that the status lists. */
 const AFTER_BOOTS_MS = 2000;
 
-export function clusterController(context: Context, hosted: HostedControllers): Runnable {
+export function clusterControllers(context: Context, hosted: HostedControllers): Runnable[] {
+  const departures = new Departures(context);
+  return [clusterController(context, hosted, departures), departures.controller()];
+}
+
+function clusterController(context: Context, hosted: HostedControllers, departures: Departures): Runnable {
   const { caches, options } = context;
   const informer = caches.hetznerClusters;
-  const hasDeparted = watchDepartures(caches);
   const clusterOf = (object: KubeObject): HetznerCluster | undefined => caches.hetznerClusterOf(clusterKeyOf(object));
   return defineController(context, {
     informer,
@@ -74,6 +79,7 @@ export function clusterController(context: Context, hosted: HostedControllers): 
       // Nothing may create a load balancer behind the teardown's back.
       await hosted.stop(keyOf(reconciliation.object));
       reconciliation.conditions.remove("CloudControllerReady");
+      const hasDeparted = (server: Resource): boolean => departures.covers(reconciliation.object, server);
       const outcome = await reconciliation.attempt(() => removeCluster(reconciliation, hasDeparted));
       reportHealth(reconciliation);
       return outcome;

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import type { LoadBalancerSpec, LoadBalancerStatus } from "../../api/v1beta2/index.ts";
 import { privateIP } from "../../hetzner/addresses.ts";
-import { completeService, type WantedLoadBalancer, type WantedService } from "../../hetzner/load-balancer-changes.ts";
+import { completeService, type WantedService } from "../../hetzner/load-balancer-changes.ts";
 import { carries, resourceName } from "../../hetzner/ownership.ts";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
 import { msSince } from "../../lib/clock.ts";
@@ -12,14 +12,16 @@ import { annotation, clusterKeyOf, STATE } from "../shared/objects/index.ts";
 import {
   type Attachment,
   cachedLoadBalancer,
-  changeLoadBalancer,
   type ClusterScope,
+  confirmAttachment,
   createForCluster,
   labelsFor,
 } from "../shared/resources/index.ts";
-import { apiServices, httpsPortsIn } from "./api-services.ts";
-import { reconcileTargets } from "./api-targets.ts";
-import { borrow, wantedOfBorrowed } from "./borrowed-load-balancer.ts";
+import { apiServices } from "./api-services.ts";
+import { borrow } from "./borrowed-load-balancer.ts";
+import { hostOf, publishedEndpoint } from "./endpoint.ts";
+import { keepUp } from "./load-balancer-upkeep.ts";
+import { notAmong, reportOf, unknownBalancerType, usableLocations } from "./references.ts";
 
 const DEFAULT_API_PORT = 6443;
 const SET_UP_DEADLINE_MS = 5 * 60_000;
@@ -32,15 +34,12 @@ export async function reconcileLoadBalancer(
 ): Promise<Result> {
   const { project, caller, reconciliation } = scope;
   const { caches } = reconciliation.context;
-  const listenPort =
-    scope.spec.controlPlaneEndpoint?.port ||
-    caches.clusterOf(reconciliation.object)?.spec?.clusterNetwork?.apiServerPort ||
-    DEFAULT_API_PORT;
+  const listenPort = listenPortOf(scope);
   const controlPlanes = caches.infraMachinesBy(BY.controlPlaneOf, clusterKeyOf(reconciliation.object) ?? "");
   await project.loadBalancers.load(caller);
   const known = cachedLoadBalancer(scope) ?? (await rereadRecorded(scope));
   const present = known?.services.find((service) => service.listen_port === listenPort);
-  const { services, awaited } = apiServices(spec, listenPort, present, controlPlanes, known?.services);
+  const { services } = apiServices(spec, listenPort, present, controlPlanes);
   if (!known) {
     const obtained = spec.name || spec.id ? await borrow(scope, spec) : await create(scope, spec, attachment, services);
     return obtained.state === "ready"
@@ -50,35 +49,23 @@ export async function reconcileLoadBalancer(
   const balancer = await whenSetUp(scope, known, attachment);
   if (!balancer) return awaitSetUp(scope, known);
 
-  // Targets come first, so that a setting that Hetzner refuses cannot keep a new control plane out.
   const api = { listenPort, networkID: attachment?.network.id, controlPlanes };
-  const joined = !attachment || balancer.private_net.length > 0;
-  const early = joined ? await reconcileTargets(scope, balancer.id, api) : undefined;
-  await configure(scope, spec, project.loadBalancers.get(balancer.id) ?? balancer, attachment, services);
-  const unreachable = early ?? (await reconcileTargets(scope, balancer.id, api));
-
+  const upkeep = await keepUp(scope, spec, balancer, attachment, api);
   const result = project.loadBalancers.get(balancer.id) ?? balancer;
-  reconciliation.status.controlPlaneLoadBalancer = statusOf(result, api.networkID, listenPort);
-  reportUpToDate(scope, unreachable, awaited);
-  return publishEndpoint(scope, spec, reconciliation.status.controlPlaneLoadBalancer, listenPort);
+  const status = (reconciliation.status.controlPlaneLoadBalancer = statusOf(result, api.networkID, listenPort));
+  reconciliation.report("LoadBalancerUpToDate", upkeep);
+  // Whatever else Hetzner refuses, the endpoint works once the API has its service and a way to the control planes.
+  const serves = result.services.some((service) => service.listen_port === listenPort);
+  const isJoined = !attachment || result.private_net.length > 0;
+  if (upkeep.state !== "ready" && !(serves && isJoined)) return upkeep;
+  return publishEndpoint(scope, spec, status, scope.spec.controlPlaneEndpoint?.port || listenPort);
 }
 
-function reportUpToDate(
-  { reconciliation, spec }: ClusterScope,
-  unreachable: readonly string[],
-  awaited: string | undefined,
-): void {
-  const httpsPorts = spec.controlPlaneLoadBalancer ? httpsPortsIn(spec.controlPlaneLoadBalancer) : [];
-  if (unreachable.length > 0) {
-    const message = `The load balancer cannot reach ${unreachable.join(", ")}. Attach it to the cluster's network, or give control planes a public IPv4 address.`;
-    reconciliation.conditions.set("LoadBalancerUpToDate", "False", "TargetUnreachable", message);
-  } else if (awaited) {
-    const message = `The change to the API service waits until every control-plane machine has the annotation ${awaited}: "true".`;
-    reconciliation.conditions.set("LoadBalancerUpToDate", "False", "WaitingForControlPlanes", message);
-  } else if (httpsPorts.length > 0) {
-    const message = `spec.controlPlaneLoadBalancer.extraServices asks for https on port ${httpsPorts.join(", ")}, which needs certificates and is not applied. Use tcp.`;
-    reconciliation.conditions.set("LoadBalancerUpToDate", "False", "ProtocolNotSupported", message);
-  } else reconciliation.conditions.remove("LoadBalancerUpToDate");
+/** Every kubeconfig holds the port that the Cluster publishes, so that one is the API's whatever the spec says later. */
+function listenPortOf(scope: ClusterScope): number {
+  const { clusterNetwork } = scope.context.caches.clusterOf(scope.reconciliation.object)?.spec ?? {};
+  const published = publishedEndpoint(scope);
+  return published?.port || scope.spec.controlPlaneEndpoint?.port || clusterNetwork?.apiServerPort || DEFAULT_API_PORT;
 }
 
 /** A list can lag, so the load balancer that holds the endpoint counts as gone only after a direct read. */
@@ -88,9 +75,9 @@ async function rereadRecorded(scope: ClusterScope): Promise<LoadBalancer | undef
   return cachedLoadBalancer(scope);
 }
 
-function endpointLost({ reconciliation, spec }: ClusterScope): NotReady | undefined {
-  const id = annotation(reconciliation.object, STATE.loadBalancer);
-  const host = spec.controlPlaneEndpoint?.host ?? "";
+function endpointLost(scope: ClusterScope): NotReady | undefined {
+  const id = annotation(scope.reconciliation.object, STATE.loadBalancer);
+  const host = hostOf(scope) ?? "";
   if (!id || !isIP(host)) return undefined;
   return stalled(
     "EndpointLost",
@@ -109,7 +96,9 @@ async function create(
   const replaces = reconciliation.status.controlPlaneLoadBalancer?.id;
   reconciliation.status.controlPlaneLoadBalancer = undefined;
   if (lost) return lost;
-  const network = attachment?.range ? undefined : attachment?.network.id;
+  const confirmed = await confirmAttachment(scope, attachment);
+  if (confirmed.state !== "ready") return confirmed;
+  const network = confirmed.status?.range ? undefined : confirmed.status?.network.id;
   const request = {
     name: resourceName(scope.identity, "api"),
     labels: labelsFor(scope, "api-load-balancer"),
@@ -120,7 +109,12 @@ async function create(
     network,
     public_interface: spec.addressType !== "Private" || network === undefined,
   };
-  const { id } = await createForCluster(scope, project.loadBalancers, request);
+  const created = await reconciliation.attempt(async () =>
+    ready(await createForCluster(scope, project.loadBalancers, request)),
+  );
+  if (created.state !== "ready")
+    return (created.state === "stalled" && (await unknownPlaceOrType(scope, spec))) || created;
+  const { id } = created.status;
   if (replaces)
     reconciliation.context.events.warning(
       reconciliation.object,
@@ -128,6 +122,13 @@ async function create(
       `Load balancer ${replaces} had gone, and ${id} replaces it. Point ${scope.spec.controlPlaneEndpoint?.host} at its address.`,
     );
   return ready();
+}
+
+/** Asked only after a refusal, to name the field at fault. */
+async function unknownPlaceOrType(scope: ClusterScope, spec: LoadBalancerSpec): Promise<NotReady | undefined> {
+  const type = await unknownBalancerType(scope, "controlPlaneLoadBalancer.type", spec.type);
+  const region = notAmong("controlPlaneLoadBalancer.region", spec.region, await usableLocations(scope));
+  return reportOf(scope, [...type, ...region]);
 }
 
 /** A new load balancer has no address until its creation has finished. Undefined until then. */
@@ -159,35 +160,6 @@ async function awaitSetUp(scope: ClusterScope, balancer: LoadBalancer): Promise<
   return waiting("LoadBalancerPending", "The load balancer is being set up.", retryMs);
 }
 
-async function configure(
-  scope: ClusterScope,
-  spec: LoadBalancerSpec,
-  balancer: LoadBalancer,
-  attachment: Attachment | undefined,
-  services: WantedService[],
-): Promise<void> {
-  const { project, caller } = scope;
-  // An attachment that someone else made stays.
-  const network = attachment && balancer.private_net.length === 0 ? joining(scope, spec, attachment) : undefined;
-  const own = carries(balancer, labelsFor(scope, "api-load-balancer"));
-  const settings = own && {
-    type: spec.type,
-    algorithm: spec.algorithm,
-    publicInterface: spec.addressType !== "Private",
-  };
-  const wanted = scope.context.hooks.narrow(scope.hetznerCluster, balancer, { services, network, ...settings });
-  await changeLoadBalancer(scope, balancer, own ? wanted : await wantedOfBorrowed(scope, spec, balancer, wanted));
-  if (own && spec.name && spec.name !== balancer.name)
-    await project.loadBalancers.update(balancer.id, { name: spec.name }, caller);
-}
-
-/** A private endpoint is an address in the network, so a load balancer that joins again asks for the same one. */
-function joining(scope: ClusterScope, spec: LoadBalancerSpec, attachment: Attachment): WantedLoadBalancer["network"] {
-  const published = spec.addressType === "Private" && annotation(scope.reconciliation.object, STATE.loadBalancer);
-  const ip = published ? scope.spec.controlPlaneEndpoint?.host : undefined;
-  return { id: attachment.network.id, ...(ip && isIP(ip) ? { ip } : { ipRange: attachment.range }) };
-}
-
 function statusOf(balancer: LoadBalancer, networkID: number | undefined, listenPort: number): LoadBalancerStatus {
   const { enabled, ipv4, ipv6 } = balancer.public_net;
   const targets = balancer.targets.filter(({ type }) => type === "server" || type === "ip");
@@ -211,7 +183,7 @@ async function publishEndpoint(
   port: number,
 ): Promise<Result> {
   const addresses = { IPv4: status.ipv4, IPv6: status.ipv6, Private: status.internalIP };
-  const host = scope.spec.controlPlaneEndpoint?.host || addresses[addressType];
+  const host = hostOf(scope) || addresses[addressType];
   if (!host)
     return stalled(
       "LoadBalancerPending",
@@ -225,7 +197,7 @@ async function publishEndpoint(
       : endpointLost(scope);
   if (lost) return lost;
   await scope.reconciliation.store({
-    spec: { controlPlaneEndpoint: { host, port } },
+    spec: { controlPlaneEndpoint: { host: scope.spec.controlPlaneEndpoint?.host || host, port } },
     annotations: isItsAddress ? { [STATE.loadBalancer]: String(status.id) } : {},
   });
   return ready();

@@ -1,10 +1,6 @@
-import { LABEL, ownerKey } from "../../hetzner/ownership.ts";
 import type { Resource } from "../../hetzner/wire.ts";
-import { RecentMap } from "../../lib/recent-map.ts";
 import { ready, stalled } from "../../runtime/index.ts";
 import type { NotReady, Result } from "../shared/conditions/index.ts";
-import { Caches } from "../shared/framework/index.ts";
-import { isMoving, MACHINE_KINDS } from "../shared/objects/index.ts";
 import {
   ageMs,
   type ClusterScope,
@@ -69,16 +65,4 @@ export async function unknownServers(
     `No machine here owns ${listOf(unknown)}, so nothing more is removed: another management cluster may still run this cluster. To go on, delete what is named in Hetzner, or have it deleted with: ${confirmCommand(reconciliation.object, unknown)}`,
     RECHECK_MS,
   );
-}
-
-/** Returns a test of whether this manager has seen a server's machine being deleted, which no copy has of a newer server. */
-export function watchDepartures(caches: Caches): (server: Resource) => boolean {
-  const departed = new RecentMap<string, true>(10_000);
-  for (const kind of MACHINE_KINDS) {
-    caches.infraMachines[kind].onChange(({ type, object }) => {
-      const { namespace = "", name } = object.metadata;
-      if (type === "deleted" && !isMoving(object)) departed.set(ownerKey(namespace, { kind, name }), true);
-    });
-  }
-  return ({ labels }) => departed.get(labels[LABEL.ownerKey] ?? "") === true;
 }

@@ -1,6 +1,6 @@
 import { carries } from "../../hetzner/ownership.ts";
 import { ready } from "../../runtime/index.ts";
-import type { Result } from "../shared/conditions/index.ts";
+import { type Result, worstOf } from "../shared/conditions/index.ts";
 import { clusterIntent, type ClusterScope, labelsFor, spreadGroup } from "../shared/resources/index.ts";
 
 export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Result> {
@@ -12,9 +12,12 @@ export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Res
   if (declared.length === 0 && !reconciliation.status.hcloudPlacementGroups) return ready();
   await project.placementGroups.load(caller);
   const listed = [];
+  const outcomes: Result<unknown>[] = [];
   for (const { name, spread } of declared) {
-    const groups = await project.spread.tidy(spread, caller, clusterIntent(scope, spread.nameOf(1)));
-    for (const { id, type, servers } of groups) {
+    const intent = clusterIntent(scope, spread.nameOf(1));
+    const groups = await reconciliation.attempt(async () => ready(await project.spread.tidy(spread, caller, intent)));
+    outcomes.push(groups);
+    for (const { id, type, servers } of groups.state === "ready" ? groups.status : []) {
       listed.push({
         id,
         name,
@@ -23,6 +26,8 @@ export async function reconcilePlacementGroups(scope: ClusterScope): Promise<Res
       });
     }
   }
+  const worst = worstOf(outcomes);
+  if (worst.state !== "ready") return worst;
   // A group that has left the spec goes once its last server has.
   for (const { id, labels, type } of project.placementGroups.owned(labelsFor(scope, "placement-group"))) {
     if (declared.some(({ spread }) => carries({ labels }, spread.labels))) continue;

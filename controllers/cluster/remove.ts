@@ -3,7 +3,7 @@ import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { handBack } from "../../cloud-controller/service/release.ts";
 import { clusterLabels, LABEL } from "../../hetzner/ownership.ts";
 import type { LoadBalancer, Resource } from "../../hetzner/wire.ts";
-import { ready, waiting } from "../../runtime/index.ts";
+import { type KubeObject, ready, waiting } from "../../runtime/index.ts";
 import { isCopy } from "../shared/access/index.ts";
 import { type NotReady, type Result, worstOf } from "../shared/conditions/index.ts";
 import { BY, type Reconciliation } from "../shared/framework/index.ts";
@@ -92,9 +92,12 @@ async function machinesLeft({
   object,
   signal,
 }: Reconciliation<HetznerCluster>): Promise<NotReady | undefined> {
-  let names = context.caches
-    .infraMachinesBy(BY.cluster, clusterKeyOf(object) ?? "")
-    .map(({ metadata }) => metadata.name);
+  // One that nothing owns and nothing holds has no server and can get none, and nobody would ever delete it.
+  const namesOf = (machines: readonly KubeObject[]): string[] =>
+    machines.flatMap(({ metadata }) =>
+      metadata.finalizers?.length || metadata.ownerReferences?.length ? metadata.name : [],
+    );
+  let names = namesOf(context.caches.infraMachinesBy(BY.cluster, clusterKeyOf(object) ?? ""));
   // The cache can lag, so its "none" is checked.
   for (const kind of MACHINE_KINDS) {
     if (names.length > 0) break;
@@ -104,7 +107,7 @@ async function machinesLeft({
       metadataOnly: true,
       signal,
     };
-    names = (await context.kube.list(infraMachines(kind), selection)).map(({ metadata }) => metadata.name);
+    names = namesOf(await context.kube.list(infraMachines(kind), selection));
   }
   if (names.length === 0) return undefined;
   const which = names.length > 3 ? "the cluster's machines" : names.toSorted().join(", ");

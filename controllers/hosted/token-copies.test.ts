@@ -7,7 +7,8 @@ const hetznerSecretRef = {
   key: { hcloudToken: "api", hetznerRobotUser: "user", hetznerRobotPassword: "" },
 };
 const credentials = { token: "secret", robot: { user: "me", password: "pw" }, sshKeyName: undefined, shared: false };
-const copies = (spec: object, shared = false) => tokenCopiesOf({ spec } as HetznerCluster, { ...credentials, shared });
+const copies = (spec: object, shared = false) =>
+  tokenCopiesOf({ metadata: {}, spec } as HetznerCluster, { ...credentials, shared });
 
 test("a Secret named hcloud gives one copy, with the configured and the usual keys", () => {
   expect(copies({ hetznerSecretRef })).toEqual({

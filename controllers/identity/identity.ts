@@ -3,6 +3,7 @@ import { firstFew } from "../../lib/wording.ts";
 import { keyOf, ready, secrets, stalled, waiting } from "../../runtime/index.ts";
 import type { Result } from "../shared/conditions/index.ts";
 import {
+  BY,
   type Context,
   credentialsIn,
   defineController,
@@ -24,7 +25,7 @@ export function identityController(context: Context): Runnable {
     informer,
     watches: [
       watchOwn(informer),
-      watch(caches.secrets, ({ key }) => informer.list().filter(({ spec }) => keyOf(spec.secretRef) === key)),
+      watch(caches.secrets, ({ key }) => informer.keysByIndex(BY.secret, key)),
       watch(caches.hetznerClusters, () => informer.list().filter(isDeleting), {
         reads: ({ spec }) => spec.identityRef?.name,
       }),

@@ -1,7 +1,14 @@
 import { RELEASE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { isNotFound, keyOf, type KubeObject, secrets } from "../../runtime/index.ts";
-import { type Context, defineController, type Runnable, watch, watchCredentials } from "../shared/framework/index.ts";
+import {
+  BY,
+  type Context,
+  defineController,
+  type Runnable,
+  watch,
+  watchCredentials,
+} from "../shared/framework/index.ts";
 import { hasAnnotation, siblingKey } from "../shared/objects/index.ts";
 import { isMarked, isOwnedByIdentity, missingMarks } from "./marks.ts";
 import { cachedUse, liveUse } from "./users.ts";
@@ -14,7 +21,7 @@ export function secretKeeper(context: Context): Runnable {
     return shared ? keyOf(shared) : cluster && siblingKey(cluster, cluster.spec.hetznerSecretRef?.name);
   };
   const hasMarks = (secret: KubeObject): boolean => isMarked(secret, hooks.finalizers(secret));
-  const isNamed = (key: string): boolean => caches.identities.list().some(({ spec }) => keyOf(spec.secretRef) === key);
+  const isNamed = (key: string): boolean => caches.identities.keysByIndex(BY.secret, key).length > 0;
   return defineController(context, {
     name: "credentials",
     informer: caches.secrets,

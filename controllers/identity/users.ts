@@ -1,7 +1,7 @@
 import { RELEASE_ANNOTATION } from "../../api/names.ts";
 import type { HetznerCluster, HetznerClusterIdentity } from "../../api/v1beta2/index.ts";
 import { keyOf, type ObjectRef } from "../../runtime/index.ts";
-import { allowsNamespace, type Context } from "../shared/framework/index.ts";
+import { allowsNamespace, BY, type Context } from "../shared/framework/index.ts";
 import { hasAnnotation, hetznerClusters, identities } from "../shared/objects/index.ts";
 import type { SecretUse } from "./marks.ts";
 
@@ -43,7 +43,12 @@ function useAmong(
 /** As far as this manager's caches show. They may lag, and they lack the namespaces of other managers. */
 export function cachedUse(context: Context, secret: ObjectRef): SecretUse {
   const { caches } = context;
-  return useAmong(context, secret, naming(secret, caches.identities.list()), caches.hetznerClusters.list());
+  return useAmong(
+    context,
+    secret,
+    caches.identities.byIndex(BY.secret, keyOf(secret)),
+    caches.usersOfSecret(keyOf(secret)),
+  );
 }
 
 /** As the API server has it now, whichever manager the clusters belong to. */

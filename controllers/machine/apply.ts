@@ -75,10 +75,10 @@ async function findOrCreateServer(scope: MachineScope): Promise<Result> {
   const { context, reconciliation, project, labels } = scope;
   const { object, status } = reconciliation;
   if (object.spec.providerID) return findRecorded(scope, object.spec.providerID);
-  const lastSeenID = status.serverID;
-  if (lastSeenID !== undefined) await serverByID(scope, lastSeenID);
+  const { serverID: id, serverType: type = "", region: location = "" } = status;
+  if (id !== undefined) await serverByID(scope, id);
   if (project.servers.owned(labels).length > 0) return ready();
-  const turn = await awaitNextTry(scope, lastSeenID);
+  const turn = await awaitNextTry(scope, id === undefined ? undefined : { id, type, location });
   Object.assign(status, { serverID: undefined, instanceState: undefined, addresses: undefined });
   const origin = turn.state === "ready" ? originOf(context.caches, object) : turn;
   if (origin.state !== "ready") return origin;

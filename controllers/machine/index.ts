@@ -4,7 +4,6 @@ import type { ProjectEvent } from "../../hetzner/project.ts";
 import type { Change, KubeObject } from "../../runtime/index.ts";
 import {
   BY,
-  changedByOthers,
   type Context,
   defineController,
   type Keys,
@@ -12,9 +11,9 @@ import {
   watch,
   watchClusterOf,
   watchHetzner,
+  watchOwn,
 } from "../shared/framework/index.ts";
 import { clusterKeyOf, isControlPlane, type MachineKind, siblingKey } from "../shared/objects/index.ts";
-import { Abandoned } from "./abandoned.ts";
 import { applyMachine } from "./apply.ts";
 import { originOf } from "./origin.ts";
 import { removeMachine } from "./remove.ts";
@@ -25,7 +24,6 @@ const ASSEMBLY_MS = 5000;
 export function machineController(context: Context, kind: MachineKind): Runnable {
   const { caches, options } = context;
   const informer = caches.infraMachines[kind];
-  const abandoned = new Abandoned(context, kind);
   const inClusterOf = ({ object }: Change<KubeObject>): Keys =>
     informer.keysByIndex(BY.cluster, clusterKeyOf(object) ?? "");
   return defineController(context, {
@@ -35,10 +33,7 @@ export function machineController(context: Context, kind: MachineKind): Runnable
     priority: (key) => (isControlPlane(informer.get(key)) ? 1 : 0),
     lane: (key) => clusterKeyOf(informer.get(key) ?? { metadata: { name: "" } }) ?? "",
     watches: [
-      watch(
-        informer,
-        (change) => (abandoned.note(change) || (change.type !== "deleted" && changedByOthers(change))) && change.key,
-      ),
+      watchOwn(informer),
       watch(
         caches.machines,
         ({ object }) =>
@@ -55,7 +50,6 @@ export function machineController(context: Context, kind: MachineKind): Runnable
     holdOffMs: (machine) => assemblyMs(context, machine),
     apply: applyMachine,
     remove: removeMachine,
-    otherwise: (key, signal) => abandoned.sweep(key, signal),
   });
 }
 

@@ -42,7 +42,7 @@ export const GAUGES: readonly GaugeDefinition[] = [
   },
   {
     name: "caphz_cluster_status",
-    help: "1 for each HetznerCluster, with the reason of its Ready condition.",
+    help: "1 for each HetznerCluster, with the reason of its Ready condition, or of a failing CredentialsReady.",
     labelNames: ["namespace", "cluster", "reason"],
     read: perCluster(({ hetznerCluster }) =>
       isManagedElsewhere(hetznerCluster) ? [] : [[{ reason: reasonOf(hetznerCluster) }, 1]],
@@ -98,6 +98,8 @@ function perCluster(read: (view: ClusterView, context: Context) => Sample[]): Ga
 /** A status that CAPH left, or anyone who may write one, could hold any reason. */
 function reasonOf({ status }: HetznerCluster | HetznerMachine): string {
   if (getCondition(status?.conditions, "Paused")?.status === "True") return "Paused";
-  const reason = getCondition(status?.conditions, "Ready")?.reason ?? "";
+  const [ready, credentials] = ["Ready", "CredentialsReady"].map((type) => getCondition(status?.conditions, type));
+  // A running cluster stays Ready with a bad token, but nothing can be done for it, and alerts must say so.
+  const reason = (ready?.status === "True" && credentials?.status === "False" ? credentials : ready)?.reason ?? "";
   return KNOWN_REASONS.has(reason) ? reason : "Unknown";
 }

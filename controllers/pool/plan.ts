@@ -93,7 +93,8 @@ function choose(members: readonly Member[], goal: Goal): { staying: Member[]; le
   }
   // A member that is still starting in a thin domain is a replacement, however much it looks like surplus.
   const misplaced = beyondShare(current, goal);
-  const cause = (member: Member): Removal => because(surplus.includes(member) ? "surplus" : "unbalanced")(member);
+  const extra = new Set(surplus);
+  const cause = (member: Member): Removal => because(extra.has(member) ? "surplus" : "unbalanced")(member);
   return { staying: without(current, misplaced), leaving: [...leaving, ...misplaced.map(cause)] };
 }
 

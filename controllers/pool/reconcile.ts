@@ -8,8 +8,10 @@ import { createMember, propagateMetadata, removeMember, removeStrandedMachines }
 import type { Template } from "./drift.ts";
 import { cachedMembers, hetznerMachines, liveMembers, providerIDsOf, strandedMachines } from "./members.ts";
 import type { PoolPlan } from "./plan.ts";
+import { unbuildable } from "./preflight.ts";
 import { reportPool } from "./status.ts";
-import { type PoolSurvey, surveyPool } from "./survey.ts";
+import { MAX_POOL_REPLICAS, type PoolSurvey, surveyPool } from "./survey.ts";
+import { propagateTimeouts } from "./timeouts.ts";
 
 type PoolReconciliation = Reconciliation<HetznerMachinePool>;
 
@@ -23,8 +25,24 @@ interface PoolScope {
 
 export const applyPool = inPhases<HetznerMachinePool, PoolScope>({ run: findMachinePool }, [
   { run: publishServers },
+  { run: shareTimeouts },
+  { condition: "SpecSupported", run: checkReplicas },
   { run: scaleAndRoll },
 ]);
+
+async function shareTimeouts({ reconciliation, machinePool }: PoolScope): Promise<Result> {
+  await propagateTimeouts(reconciliation, machinePool);
+  return ready();
+}
+
+function checkReplicas({ machinePool }: PoolScope): Result {
+  const { replicas = 1 } = machinePool.spec;
+  if (replicas <= MAX_POOL_REPLICAS) return ready();
+  return stalled(
+    "TooManyReplicas",
+    `spec.replicas of MachinePool ${machinePool.metadata.name} is ${replicas}, and a pool may have ${MAX_POOL_REPLICAS}. It keeps its size until that is lowered.`,
+  );
+}
 
 async function scaleAndRoll({ reconciliation, machinePool }: PoolScope): Promise<Result> {
   if (isDeleting(machinePool) || isDeleting(reconciliation.context.caches.clusterOf(reconciliation.object))) {
@@ -41,9 +59,11 @@ async function scaleAndRoll({ reconciliation, machinePool }: PoolScope): Promise
 
   const live = await surveyPool(reconciliation, machinePool, template, await liveMembers(reconciliation));
   if (live.state !== "ready") return live;
-  await shrink(reconciliation, live.status);
+  const trouble = await unbuildable(reconciliation, template, live.status);
+  await shrink(reconciliation, live.status, trouble !== undefined);
   const grown = await grow(reconciliation, machinePool, template, live.status.plan);
   const outcome = reportPool(reconciliation, template, live.status);
+  if (trouble) reconciliation.report("UpToDate", trouble);
   return grown.state === "ready" ? outcome : grown;
 }
 
@@ -104,9 +124,14 @@ function callsForChange({ plan, objects }: PoolSurvey): boolean {
   return plan.create.length + plan.remove.length + strandedMachines(objects).length > 0;
 }
 
-async function shrink(reconciliation: PoolReconciliation, { objects, plan, drift }: PoolSurvey): Promise<void> {
+async function shrink(
+  reconciliation: PoolReconciliation,
+  { objects, plan, drift }: PoolSurvey,
+  keepsOutdated: boolean,
+): Promise<void> {
   await removeStrandedMachines(reconciliation, objects);
   for (const { member, cause } of plan.remove) {
+    if (keepsOutdated && cause === "outdated" && member.state !== "pending") continue;
     await removeMember(reconciliation, objects, member.name);
     const why = cause === "outdated" ? `${cause} (${drift.get(member.name)})` : cause;
     reconciliation.context.events.normal(reconciliation.object, "RemovingMachine", `Removing ${member.name}: ${why}.`);

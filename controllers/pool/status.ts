@@ -52,6 +52,8 @@ function followRollout(
   const leftMs = Date.parse(status.rollout.lastProgressTime) + deadlineMs - nowMs;
   const differences = [...new Set(survey.drift.values())].toSorted().join(", ");
   const summary = `Outdated servers: ${left} (${differences}).`;
+  const obstacle = obstacleOf(survey);
+  if (leftMs > 0 && obstacle?.state === "stalled") return { ...obstacle, retryAfterMs: leftMs };
   if (leftMs > 0) return waiting("RollingOut", summary, leftMs);
 
   const message = `${summary} None was replaced within ${formatDuration(deadlineMs)}. ${blockerOf(survey)}`.trimEnd();

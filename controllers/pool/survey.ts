@@ -12,6 +12,8 @@ import { boundsOf, type Goal, type Member, planPool, type PoolPlan } from "./pla
 
 const AUTOSCALED_ANNOTATION = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 
+export const MAX_POOL_REPLICAS = 5000;
+
 /** A pool as it is, and what to do about it. */
 export interface PoolSurvey {
   readonly objects: Members;
@@ -44,7 +46,9 @@ export async function surveyPool(
     const untilAvailableMs = (readySinceMs(member, machine) ?? -Infinity) - readyByMs;
     if (untilAvailableMs > 0) reconciliation.requeueAfter(untilAvailableMs);
   }
-  const replicas = machinePool.spec.replicas ?? 1;
+  const { replicas: asked = 1 } = machinePool.spec;
+  // Past the limit the pool keeps the size that it has, and still replaces what is unhealthy.
+  const replicas = asked <= MAX_POOL_REPLICAS ? asked : members.filter(({ deleting }) => !deleting).length;
   // The autoscaler picks the Nodes that go, and would not have others drained to make up for its choice.
   const rebalance = !hasAnnotation(machinePool, AUTOSCALED_ANNOTATION);
   const goal = {

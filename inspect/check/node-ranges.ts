@@ -1,9 +1,8 @@
 /** Whether the ranges in which a node looks for its private address are those of the cluster's network. */
-import { isDeepStrictEqual } from "node:util";
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import type { JsonObject } from "../../api/json.ts";
 import type { HetznerClusterSpec } from "../../api/v1beta2/index.ts";
-import { isPrivate, overlap, parseRange, within } from "../../lib/ip-range.ts";
+import { isPrivate, isSameRange, overlap, parseRange, within } from "../../lib/ip-range.ts";
 import type { Bootstrap } from "./bootstrap.ts";
 import { walk } from "./fields.ts";
 import { commandCalls, fileCalls, INSTALL_NODE, KEEP_DEFAULT_ROUTE } from "./node-commands.ts";
@@ -26,7 +25,7 @@ export function* checkNodeRanges({ provider, config }: Bootstrap, cluster: Hetzn
   }
   for (const { field, words } of fileCalls(config, KEEP_DEFAULT_ROUTE)) {
     const [range] = words;
-    if (!network || !range || isDeepStrictEqual(parseRange(range), parseRange(network.cidrBlock))) continue;
+    if (!network || !range || isSameRange(range, network.cidrBlock)) continue;
     const message = `keep-default-route looks for a route to ${quote(range)}, but the network is ${network.cidrBlock}`;
     yield mismatch(field, message, network);
   }

@@ -178,7 +178,7 @@ describe.concurrent("a token of another project", () => {
     });
     await cluster.ready();
     await setToken(kube, namespace, simulator.addProject().token);
-    await cluster.reaches("ProjectMismatch");
+    await cluster.reaches("ProjectMismatch", "CredentialsReady");
     expect(simulator.requests.filter(({ method }) => method !== "GET")).toEqual([]);
   });
 

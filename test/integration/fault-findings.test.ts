@@ -35,32 +35,35 @@ async function holdDeletions({ kube, namespace, cleanup }, until) {
   return seen;
 }
 
-test("deletes the server of a machine whose deletion overtook its finalizer", async ({
-  aCluster,
-  manager: _manager,
-  project,
-  kube,
-  kubectl,
-  namespace,
-  cleanup,
-}) => {
-  const cluster = await aCluster();
-  await cluster.ready();
-  const machine = await cluster.addMachine("brief");
-  const create = project.faults.hold("POST /servers");
-  const seen = await holdDeletions({ kube, namespace, cleanup }, create.reached);
-  await eventually(() => kubectl(["delete", "hetznermachine", "brief", "--dry-run=server"]).then(() => seen.dryRun));
-  const deletion = machine.delete();
-  await eventually(() => seen.deletion);
+test.for(["runs on", "is killed"])(
+  "deletes the server of a machine whose deletion overtook its finalizer, while the manager %s",
+  async (fate, { aCluster, startManager, project, kube, kubectl, namespace, cleanup }) => {
+    const first = await startManager();
+    const cluster = await aCluster();
+    await cluster.ready();
+    const machine = await cluster.addMachine("brief");
+    const record = async () => (await cluster.get()).metadata.annotations["state.caphz.cluster.x-k8s.io/departed"];
+    const create = project.faults.hold("POST /servers");
+    const seen = await holdDeletions({ kube, namespace, cleanup }, create.reached);
+    await eventually(() => kubectl(["delete", "hetznermachine", "brief", "--dry-run=server"]).then(() => seen.dryRun));
+    const deletion = machine.delete();
+    await eventually(() => seen.deletion);
 
-  await cluster.markProvisioned();
-  await deletion;
-  expect(project.servers).toHaveLength(1);
-  create.clear();
+    await cluster.markProvisioned();
+    await deletion;
+    expect(project.servers).toHaveLength(1);
+    if (fate === "is killed") {
+      await eventually(async () => expect(await record()).toBeDefined());
+      await first.kill();
+      await startManager();
+    }
+    create.clear();
 
-  await machine.gone();
-  await eventually(() => expect(project.servers).toEqual([]));
-});
+    await machine.gone();
+    await eventually(() => expect(project.servers).toEqual([]));
+    await eventually(async () => expect(await record()).toBeUndefined());
+  },
+);
 
 describe("while Hetzner lists late", () => {
   test.override({ clockSpeed: 5 });

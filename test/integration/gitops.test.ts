@@ -130,9 +130,9 @@ test("a cluster uses an identity only while that allows its namespace, by list o
   const machine = await (await cluster.provisioned()).addMachine("one");
   await machine.ready();
   await kube.mergePatch(namespaces, { name: namespace }, { metadata: { labels: { team: "other" } } });
-  await cluster.reaches("NamespaceNotAllowed");
+  await cluster.reaches("NamespaceNotAllowed", "CredentialsReady");
   await allow({ selector: null, list: [namespace] });
-  await cluster.ready();
+  await cluster.reaches("Ready", "CredentialsReady");
 
   await kube.delete(identities, identityRef);
   await cluster.remove();

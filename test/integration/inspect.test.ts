@@ -129,7 +129,7 @@ test("inventory tells owned, orphaned, unknown, kept and foreign resources apart
   ];
   expect(report.monthlyCost).toBe(bill.reduce((sum, price) => sum + price).toFixed(2));
   expect(report.clusters[1].monthlyCost).toBe("20.04");
-  expect(text.stdout).toMatch(/^server +\d+ +leaked +cx23 +fsn1 +running +HetznerMachine\/gone +ORPHAN +3\.99$/m);
+  expect(text.stdout).toMatch(/^server +\d+ +leaked +cx23 +fsn1 +running +HetznerMachine\/gone +ORPHAN +5\.49$/m);
   expect(alone.stdout).toContain(`Cluster ${namespace}/prod, cluster ID ${clusterID}`);
   expect([json.code, text.code, alone.code, none.code]).toEqual([1, 1, 0, 2]);
   expect(none.stderr).toContain("Use -n or -A, or set HCLOUD_TOKEN");

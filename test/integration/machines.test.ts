@@ -6,6 +6,7 @@ import { ownerLabels } from "../../hetzner/ownership.ts";
 import {
   allReady,
   BARE_CLUSTER,
+  eventually,
   sent,
   serverNamed,
   setToken,
@@ -154,6 +155,9 @@ describe.concurrent("a machine", () => {
       );
       return [...lines].reduce((sum, [, count]) => sum + Number(count), 0);
     };
+    // The first scrape has the prices read.
+    await writes();
+    await eventually(() => sent(project, "GET /pricing") > 0);
     const [before, requests] = [await writes(), project.requests.length];
     const workers = await cluster.addMachines("worker", 10);
     await allReady(workers);

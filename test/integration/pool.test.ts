@@ -205,13 +205,19 @@ describe.concurrent("a machine pool", () => {
 
   test("names what the API server has against a new member", async ({ manager: _manager, aCluster, cleanup }) => {
     const pool = await TestPool.create(await aCluster(), cleanup, { replicas: 0 });
-    await pool.patch({ spec: { template: { metadata: { labels: { team: "not a label" } } } } });
+    const quotas = { group: "", version: "v1", plural: "resourcequotas", kind: "ResourceQuota", namespaced: true };
+    const [metadata, hard] = [
+      { namespace: pool.namespace, name: "no-machines" },
+      { [`count/hetznermachines.${pool.resource.group}`]: "0" },
+    ];
+    await pool.kube.create(quotas, { metadata, spec: { hard } });
+    await pool.kube.mergePatch(quotas, metadata, { status: { hard, used: hard } }, { subresource: "status" });
     await pool.reaches("Ready");
     await pool.ask({ replicas: 1 });
 
     const { message } = await pool.reaches("MemberRefused");
 
-    expect(message).toContain('"not a label"');
+    expect(message).toContain("exceeded quota: no-machines");
     expect(message).not.toMatch(/pool-\w{5}/);
   });
 

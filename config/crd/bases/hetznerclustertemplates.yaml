@@ -108,20 +108,20 @@ spec:
                           properties:
                             enabled:
                               type: boolean
-                              description: Whether there is a load balancer. Immutable.
+                              description: Whether there is a load balancer. Immutable once it has worked.
                               default: true
                             name:
                               type: string
                               description: Name of an existing load balancer to use. None is created, and it is never deleted.
                             id:
                               type: integer
-                              description: ID of an existing load balancer to use, in place of name. Immutable.
+                              description: ID of an existing load balancer to use, in place of name. Immutable once it has worked.
                               format: int64
                               minimum: 1
                               maximum: 9007199254740991
                             region:
                               type: string
-                              description: Location of the load balancer, such as fsn1. Needed to create one. Immutable.
+                              description: Location of the load balancer, such as fsn1. Needed to create one. Immutable once it has worked.
                             type:
                               type: string
                               description: Load balancer type. Changed in place.
@@ -135,13 +135,13 @@ spec:
                               default: round_robin
                             port:
                               type: integer
-                              description: Port of the API server on the servers. It listens on controlPlaneEndpoint.port. Immutable.
+                              description: Port of the API server on the servers. It listens on controlPlaneEndpoint.port. Immutable once it has worked.
                               minimum: 1
                               maximum: 65535
                               default: 6443
                             addressType:
                               type: string
-                              description: Which address becomes the endpoint. IPv4 when absent. Private needs a network and has no public interface. Immutable.
+                              description: Which address becomes the endpoint. IPv4 when absent. Private needs a network and has no public interface. Immutable once it has worked.
                               enum:
                                 - IPv4
                                 - IPv6
@@ -173,7 +173,7 @@ spec:
                               x-kubernetes-list-type: atomic
                             enableProxyProtocol:
                               type: boolean
-                              description: Sends the PROXY protocol to the API servers. It cannot be turned off again.
+                              description: Sends the PROXY protocol to the API servers. Once in force, it cannot be turned off.
                             targetAddressFamily:
                               type: string
                               description: For CAPH's bare-metal targets. It has no effect on cloud servers.
@@ -231,7 +231,7 @@ spec:
                                   maximum: 5
                         hcloudNetwork:
                           type: object
-                          description: The private network. Absent means none. Immutable.
+                          description: The private network. Absent means none. Immutable once it has worked.
                           properties:
                             enabled:
                               type: boolean
@@ -246,7 +246,7 @@ spec:
                               default: 10.0.0.0/24
                             networkZone:
                               type: string
-                              description: Network zone of the subnet. It must hold the servers' locations.
+                              description: Network zone of the subnet. If the default holds none of the cluster's locations, their zone is used.
                               default: eu-central
                             existing:
                               type: object
@@ -799,20 +799,20 @@ spec:
                           properties:
                             enabled:
                               type: boolean
-                              description: Whether there is a load balancer. Immutable.
+                              description: Whether there is a load balancer. Immutable once it has worked.
                               default: true
                             name:
                               type: string
                               description: Name of an existing load balancer to use. None is created, and it is never deleted.
                             id:
                               type: integer
-                              description: ID of an existing load balancer to use, in place of name. Immutable.
+                              description: ID of an existing load balancer to use, in place of name. Immutable once it has worked.
                               format: int64
                               minimum: 1
                               maximum: 9007199254740991
                             region:
                               type: string
-                              description: Location of the load balancer, such as fsn1. Needed to create one. Immutable.
+                              description: Location of the load balancer, such as fsn1. Needed to create one. Immutable once it has worked.
                             type:
                               type: string
                               description: Load balancer type. Changed in place.
@@ -826,13 +826,13 @@ spec:
                               default: round_robin
                             port:
                               type: integer
-                              description: Port of the API server on the servers. It listens on controlPlaneEndpoint.port. Immutable.
+                              description: Port of the API server on the servers. It listens on controlPlaneEndpoint.port. Immutable once it has worked.
                               minimum: 1
                               maximum: 65535
                               default: 6443
                             addressType:
                               type: string
-                              description: Which address becomes the endpoint. IPv4 when absent. Private needs a network and has no public interface. Immutable.
+                              description: Which address becomes the endpoint. IPv4 when absent. Private needs a network and has no public interface. Immutable once it has worked.
                               enum:
                                 - IPv4
                                 - IPv6
@@ -864,7 +864,7 @@ spec:
                               x-kubernetes-list-type: atomic
                             enableProxyProtocol:
                               type: boolean
-                              description: Sends the PROXY protocol to the API servers. It cannot be turned off again.
+                              description: Sends the PROXY protocol to the API servers. Once in force, it cannot be turned off.
                             targetAddressFamily:
                               type: string
                               description: For CAPH's bare-metal targets. It has no effect on cloud servers.
@@ -922,7 +922,7 @@ spec:
                                   maximum: 5
                         hcloudNetwork:
                           type: object
-                          description: The private network. Absent means none. Immutable.
+                          description: The private network. Absent means none. Immutable once it has worked.
                           properties:
                             enabled:
                               type: boolean
@@ -937,7 +937,7 @@ spec:
                               default: 10.0.0.0/24
                             networkZone:
                               type: string
-                              description: Network zone of the subnet. It must hold the servers' locations.
+                              description: Network zone of the subnet. If the default holds none of the cluster's locations, their zone is used.
                               default: eu-central
                             existing:
                               type: object

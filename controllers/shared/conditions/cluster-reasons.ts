@@ -41,6 +41,30 @@ export const CLUSTER_REASONS = {
     meaning: "A control plane has no public IPv4 address, and the load balancer is not in the cluster's network.",
     fix: "Attach the load balancer to that network, or give control planes a public IPv4 address.",
   },
+  HealthCheckOnTrial: {
+    meaning:
+      "A changed health check is being tried beside the present one, which stays in force until a control plane passes it.",
+    fix: "",
+  },
+  HealthCheckFails: {
+    meaning: "No control plane passes the changed health check, so the present one stays in force.",
+    fix: "Correct `spec.controlPlaneLoadBalancer.healthCheck`.",
+  },
+  EditWithoutEffect: {
+    meaning:
+      "The spec asks for another endpoint or load balancer than the one in use, which cannot be swapped. That one keeps working.",
+    fix: "Put back the value that the message gives.",
+  },
+  ReferenceNotFound: {
+    meaning:
+      "The spec names a location, type, key or resource that the project lacks. The rest of the spec is applied.",
+    fix: "Correct the field that the message names, or create what it refers to.",
+  },
+  TokenCopyStale: {
+    meaning:
+      "The cluster now uses an identity, whose token is never copied. The copy in the workload cluster no longer follows rotations.",
+    fix: "Keep that Secret yourself, and set `spec.skipCreatingHetznerSecretInWorkloadCluster`.",
+  },
   EndpointLost: {
     meaning:
       "The load balancer whose address is the endpoint has gone. A new one would have another address, which no certificate or kubeconfig holds.",

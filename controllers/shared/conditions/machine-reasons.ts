@@ -57,6 +57,11 @@ export const MACHINE_REASONS = {
     meaning: "The server never booted. It is removed, and created again with back-off.",
     fix: "If it repeats, see Hetzner's error in the message.",
   },
+  OutsideSubnet: {
+    meaning:
+      "Hetzner put the server in another subnet than the cluster's, which was added just as the server was created.",
+    fix: "Delete the Machine to have it replaced.",
+  },
   ServerStopped: {
     meaning: "The server is off. caphz powers it on only as remediation.",
     fix: "Power it on, or let a MachineHealthCheck deal with it.",

@@ -7,6 +7,10 @@ export const POOL_REASONS = {
     meaning: "The Kubernetes API server refuses to create a HetznerMachine, for example over a quota or a label.",
     fix: "Correct what the message names.",
   },
+  TooManyReplicas: {
+    meaning: "The MachinePool asks for more servers than a pool may have. The pool keeps the size that it has.",
+    fix: "Lower `spec.replicas`, or use several pools.",
+  },
   ScalingUp: { meaning: "Fewer Nodes are ready than the MachinePool asks for.", fix: "" },
   RollingOut: { meaning: "Outdated servers are being replaced. The message says what differs.", fix: "" },
   RolloutStalled: {

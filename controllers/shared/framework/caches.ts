@@ -38,6 +38,12 @@ export const BY = {
   clusterID: "clusterID",
   /** HetznerMachines by the key of their HetznerMachinePool, and Machines by that of their MachinePool. */
   pool: "pool",
+  /** HetznerClusters and identities, by the key of the Secret that they name. */
+  secret: "secret",
+  /** HetznerClusters, by the name of their identity. */
+  identity: "identity",
+  /** HetznerClusters that use an identity, by their namespace, whose labels decide whether they may. */
+  identityNamespace: "identityNamespace",
   /** MachinePools, by the key of their bootstrap Secret. */
   bootstrapData: "bootstrapData",
 } as const;
@@ -77,7 +83,13 @@ export class Caches {
       indexes: { ...byCluster, ...byPool(kinds.machinePools) },
     });
     this.hetznerClusters = this.add(kinds.hetznerClusters, {
-      indexes: { ...byCluster, [BY.clusterID]: (object) => present(object.spec.clusterID) },
+      indexes: {
+        ...byCluster,
+        [BY.clusterID]: (object) => present(object.spec.clusterID),
+        [BY.secret]: (object) => present(kinds.siblingKey(object, object.spec.hetznerSecretRef?.name)),
+        [BY.identity]: ({ spec }) => present(spec.identityRef?.name),
+        [BY.identityNamespace]: ({ metadata, spec }) => present(spec.identityRef && metadata.namespace),
+      },
     });
     const infra = (kind: MachineKind): Informer<HetznerMachine> =>
       this.add(kinds.infraMachines(kind), {
@@ -90,7 +102,7 @@ export class Caches {
         },
       });
     this.infraMachines = { HetznerMachine: infra("HetznerMachine"), HCloudMachine: infra("HCloudMachine") };
-    this.identities = this.add(kinds.identities, { indexes: {} });
+    this.identities = this.add(kinds.identities, { indexes: { [BY.secret]: ({ spec }) => [keyOf(spec.secretRef)] } });
     this.pools = context.options.featureGates.MachinePool
       ? {
           machinePools: this.add(kinds.machinePools, {
@@ -143,6 +155,13 @@ export class Caches {
     return this.hetznerClusters.get(keyOf({ namespace: cluster.metadata.namespace, name: ref.name }));
   }
 
+  /** The HetznerClusters that name the Secret, themselves or through an identity. */
+  usersOfSecret(key: string): HetznerCluster[] {
+    const shared = this.identities.keysByIndex(BY.secret, key);
+    const indirect = shared.flatMap((name) => this.hetznerClusters.byIndex(BY.identity, name));
+    return [...this.hetznerClusters.byIndex(BY.secret, key), ...indirect];
+  }
+
   /** The Machine that owns an object. */
   machineOf(object: KubeObject): Machine | undefined {
     return this.machines.get(kinds.ownerKeyOf(object, kinds.machines) ?? "");
@@ -166,12 +185,12 @@ function withoutLastApplied<T extends KubeObject>(object: T): T {
 }
 
 function slimMachine({ apiVersion, kind, metadata, spec, status }: Machine): Machine {
-  const { clusterName, bootstrap, infrastructureRef, failureDomain, providerID, version } = spec;
+  const { clusterName, bootstrap, infrastructureRef, failureDomain, providerID, version, deletion } = spec;
   return withoutLastApplied({
     apiVersion,
     kind,
     metadata,
-    spec: { clusterName, bootstrap, infrastructureRef, failureDomain, providerID, version },
+    spec: { clusterName, bootstrap, infrastructureRef, failureDomain, providerID, version, deletion },
     status: {
       nodeRef: status?.nodeRef,
       phase: status?.phase,

@@ -11,7 +11,7 @@ import {
   stalled,
 } from "../../../runtime/index.ts";
 import type { Result } from "../conditions/index.ts";
-import type { Caches } from "./caches.ts";
+import { BY, type Caches } from "./caches.ts";
 
 export interface Credentials {
   readonly token: string;
@@ -137,15 +137,8 @@ export class CredentialStore {
   /** Calls `handler` for each HetznerCluster whose credentials may have changed. */
   onChange(handler: (cluster: HetznerCluster) => void): void {
     const { secrets: secretCache, identities, namespaces, hetznerClusters } = this.#caches;
-    const notify = (affected: (cluster: HetznerCluster) => boolean): void =>
-      hetznerClusters.list().filter(affected).forEach(handler);
-    secretCache.onChange(({ key }) =>
-      notify((cluster) => {
-        const source = this.sourceOf(cluster);
-        return source.state === "ready" && keyOf(source.status.secret) === key;
-      }),
-    );
-    identities.onChange(({ key }) => notify((cluster) => cluster.spec.identityRef?.name === key));
-    namespaces.onChange(({ key }) => notify((cluster) => cluster.metadata.namespace === key));
+    secretCache.onChange(({ key }) => this.#caches.usersOfSecret(key).forEach(handler));
+    identities.onChange(({ key }) => hetznerClusters.byIndex(BY.identity, key).forEach(handler));
+    namespaces.onChange(({ key }) => hetznerClusters.byIndex(BY.identityNamespace, key).forEach(handler));
   }
 }

@@ -1,5 +1,6 @@
 import { ready } from "../../../runtime/index.ts";
 import { CONDITIONS, type ConditionType, type Result, worstOf } from "../conditions/index.ts";
+import { hasWorked } from "../objects/index.ts";
 import { type Reconciled, Reconciliation } from "./reconciliation.ts";
 
 /** One step of a reconcile. It looks at the present state, and is safe to repeat after a crash at any `await`. */
@@ -23,12 +24,13 @@ export function inPhases<T extends Reconciled, Scope>(
     const opened = await reconciliation.step(open.condition, () => open.run(reconciliation));
     if (opened.state !== "ready") return opened;
     const scope = opened.status;
+    const summedUp = hasWorked(reconciliation.object) ? ["part", "cause"] : ["part", "cause", "setup"];
     for (const group of phases) {
       const outcomes: Result<unknown>[] = [];
       for (const phase of [group].flat()) {
         if (phase.when?.(scope) === false) continue;
         const outcome = await reconciliation.step(phase.condition, () => phase.run(scope));
-        if (!phase.condition || ["part", "cause"].includes(CONDITIONS[phase.condition].bearing)) outcomes.push(outcome);
+        if (!phase.condition || summedUp.includes(CONDITIONS[phase.condition].bearing)) outcomes.push(outcome);
       }
       const worst = worstOf(outcomes);
       if (worst.state !== "ready") return worst;

@@ -42,6 +42,8 @@ export interface MachineSpec {
   providerID?: string;
   version?: string;
   minReadySeconds?: number;
+  /** The timeouts of a deletion, such as `nodeDrainTimeoutSeconds`. */
+  deletion?: Record<string, number | undefined>;
 }
 
 export interface Machine extends KubeObject {

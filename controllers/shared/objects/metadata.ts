@@ -5,9 +5,11 @@ import {
   MANAGED_BY_ANNOTATION,
   PAUSED_ANNOTATION,
   PREFIX,
+  PROVISIONED_ANNOTATION,
   STATE_ANNOTATION_PREFIX,
+  SUBNET_ANNOTATION,
 } from "../../../api/names.ts";
-import type { HetznerMachine } from "../../../api/v1beta2/index.ts";
+import type { HetznerCluster, HetznerMachine } from "../../../api/v1beta2/index.ts";
 import type { KubeObject } from "../../../runtime/index.ts";
 import { type Cluster, clusters, ownerName } from "./kinds.ts";
 
@@ -21,6 +23,16 @@ export const STATE = {
   creating: `${STATE_ANNOTATION_PREFIX}creating`,
   /** The cluster has asked Hetzner for something at least once. */
   created: `${STATE_ANNOTATION_PREFIX}created`,
+  /** That token may not write. */
+  readOnly: `${STATE_ANNOTATION_PREFIX}token-read-only`,
+  /** The names under which the token has been copied into the workload cluster, separated by commas. */
+  tokenCopies: `${STATE_ANNOTATION_PREFIX}token-copies`,
+  provisioned: PROVISIONED_ANNOTATION,
+  subnet: SUBNET_ANNOTATION,
+  /** The machines that were seen to go while they may have had a server: JSON. */
+  departed: `${STATE_ANNOTATION_PREFIX}departed`,
+  /** On a pool's Machine: the timeouts that it was last given from its MachinePool: JSON. */
+  timeouts: `${STATE_ANNOTATION_PREFIX}timeouts`,
   /** The ID of the load balancer whose address became the endpoint. */
   loadBalancer: `${STATE_ANNOTATION_PREFIX}load-balancer`,
   /** What caphz added to resources that the user brought, to be taken off again: JSON. */
@@ -108,4 +120,17 @@ export function roleOf(machine: KubeObject): "control-plane" | "worker" {
 
 export function mayHaveServer(machine: HetznerMachine): boolean {
   return Boolean(machine.spec.providerID || annotation(machine, STATE.creating));
+}
+
+/** From then on people depend on the cluster, so no mistake in its spec may take away what it has. */
+export function hasWorked(cluster: KubeObject): boolean {
+  const { status } = cluster as Partial<HetznerCluster>;
+  return status?.initialization?.provisioned === true || hasAnnotation(cluster, STATE.provisioned);
+}
+
+/** A program in the workload cluster may still read a copy under an earlier name, so the latest few names are kept. */
+export function tokenCopyNames(cluster: HetznerCluster): string[] {
+  const earlier = annotation(cluster, STATE.tokenCopies)?.split(",") ?? [];
+  const name = cluster.spec.hetznerSecretRef?.name;
+  return name && !earlier.includes(name) ? [...earlier.slice(-4), name] : earlier;
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Caller } from "../../../hetzner/budget.ts";
+import { hasCode } from "../../../hetzner/errors.ts";
 import { carries, type ClusterIdentity, clusterLabels, LABEL, labelValue } from "../../../hetzner/ownership.ts";
 import type { Project } from "../../../hetzner/project.ts";
 import type { Resource } from "../../../hetzner/wire.ts";
@@ -7,7 +8,7 @@ import { keyOf, ready, stalled } from "../../../runtime/index.ts";
 import { type Access, type Claimant, claimOf, type Connection, identityOf, isCopy } from "../access/index.ts";
 import type { Result } from "../conditions/index.ts";
 import { BY, type Reconciliation } from "../framework/index.ts";
-import { annotation, clusterNameOf, STATE, TRUST_TOKEN_ANNOTATION } from "../objects/index.ts";
+import { annotation, clusterNameOf, hasAnnotation, STATE, TRUST_TOKEN_ANNOTATION } from "../objects/index.ts";
 import type { AnyCollection } from "./deletion.ts";
 import { OWNED_KINDS } from "./owned-kinds.ts";
 
@@ -59,16 +60,37 @@ export async function claim<T extends Claimant>(
   // A cluster that is recovered from its manifest creates nothing, and still has something for a later token to see.
   const recovered =
     object.kind === "HetznerCluster" && seen.some(({ labels }) => labels[LABEL.ownerKind] === object.kind);
+  const readOnly = Boolean(claimed) && object.kind === "HetznerCluster" && (await isReadOnly(project, id, caller));
   await reconciliation.store({
     finalizer: true,
     spec: { clusterID: id },
     annotations: {
       [STATE.claim]: claimOf(object),
       [STATE.token]: project.fingerprint,
+      ...((readOnly || hasAnnotation(object, STATE.readOnly)) && { [STATE.readOnly]: readOnly ? "true" : "" }),
       ...(recovered && { [STATE.created]: "true" }),
     },
   });
   return ready({ ...connection, identity });
+}
+
+/**
+ * Hetzner shows a token's rights only by refusing a write. So a token that replaces another is tried with an update
+ * that changes nothing, on a resource of the cluster's own.
+ */
+async function isReadOnly(project: Project, id: string, caller: Caller): Promise<boolean> {
+  for (const { collection } of OWNED_KINDS.filter((kind) => kind.provesProject).toReversed()) {
+    const [own] = project[collection].owned({ [LABEL.clusterID]: id });
+    if (!own) continue;
+    try {
+      await project[collection].update(own.id, {}, caller);
+      return false;
+    } catch (error) {
+      if (hasCode(error, "token_readonly", "locked", "conflict", "not_found")) return error.code === "token_readonly";
+      throw error;
+    }
+  }
+  return false;
 }
 
 async function resourcesOf(project: Project, id: string, caller: Caller): Promise<Resource[]> {

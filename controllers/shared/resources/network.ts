@@ -1,6 +1,8 @@
 import type { ResourceRef } from "../../../api/v1beta2/index.ts";
 import { privateIP } from "../../../hetzner/addresses.ts";
-import type { Network, Subnet } from "../../../hetzner/wire.ts";
+import { clusterLabels, roleLabels } from "../../../hetzner/ownership.ts";
+import type { LoadBalancer, Network, Server, Subnet } from "../../../hetzner/wire.ts";
+import { isSameRange, parseAddress, parseRange, within } from "../../../lib/ip-range.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
 import type { Access } from "../access/index.ts";
 import { describeReference, type Result } from "../conditions/index.ts";
@@ -12,7 +14,9 @@ import { labelsFor, type LookupScope } from "./scope.ts";
 export interface Attachment {
   readonly network: Network;
   readonly zone: string;
-  /** Set when the network has several subnets. A create cannot choose one, so the attachment is a step of its own. */
+  /** The range of the cluster's subnet. */
+  readonly subnet: string;
+  /** The same, but set only when the network has several subnets. A create cannot choose one, so the attachment is a step of its own. */
   readonly range: string | undefined;
 }
 
@@ -44,24 +48,63 @@ export function cloudSubnets(network: Network): Subnet[] {
   return network.subnets.filter((subnet) => subnet.type !== "vswitch");
 }
 
-/** A network's only subnet serves whatever its range. */
+export function subnetOf(network: Network, range: string | undefined): Subnet | undefined {
+  return cloudSubnets(network).find((subnet) => range && isSameRange(subnet.ip_range, range));
+}
+
+/** The subnet that a new cluster gets. A network's only subnet serves whatever its range. */
 export function attachmentSubnet(network: Network, wanted: string | undefined): Subnet | undefined {
   const subnets = cloudSubnets(network);
-  return subnets.length === 1 ? subnets[0] : subnets.find((each) => each.ip_range === wanted);
+  return subnets.length === 1 ? subnets[0] : subnetOf(network, wanted);
+}
+
+/** A cluster stays in the subnet that it has: the one on record, or else the one that its members are in. */
+function clusterSubnet(scope: LookupScope, network: Network): Subnet | undefined {
+  const { hetznerCluster: cluster, project, identity } = scope;
+  const { existing, createSubnet, subnetCidrBlock } = cluster.spec.hcloudNetwork ?? {};
+  const wanted = attachmentSubnet(network, subnetCidrBlock);
+  if (!existing || createSubnet || cloudSubnets(network).length === 1) return wanted;
+  const recorded = subnetOf(network, annotation(cluster, STATE.subnet));
+  if (recorded) return recorded;
+  const labels = clusterLabels(identity);
+  const balancers = project.loadBalancers.owned({ ...labels, ...roleLabels("api-load-balancer") });
+  let oldest: Subnet | undefined;
+  for (const member of [...balancers, ...project.servers.owned(labels)]) {
+    const subnet = cloudSubnets(network).find((each) => isInSubnet(member, network, each.ip_range));
+    if (subnet && subnet === wanted) return wanted;
+    oldest ??= subnet;
+  }
+  return oldest ?? wanted;
+}
+
+export function isInSubnet(member: Server | LoadBalancer, network: Network, range: string): boolean {
+  return within(parseAddress(privateIP(member, network.id) ?? ""), parseRange(range));
 }
 
 export function attachmentIn(scope: LookupScope, network: Network): Result<Attachment> {
   const wanted = scope.hetznerCluster.spec.hcloudNetwork?.subnetCidrBlock;
   const subnets = cloudSubnets(network);
-  const subnet = attachmentSubnet(network, wanted);
-  if (subnet)
-    return ready({ network, zone: subnet.network_zone, range: subnets.length > 1 ? subnet.ip_range : undefined });
+  const { ip_range: subnet, network_zone: zone = "" } = clusterSubnet(scope, network) ?? {};
+  if (subnet) return ready({ network, zone, subnet, range: subnets.length > 1 ? subnet : undefined });
   const has = subnets.map((each) => each.ip_range).join(", ") || "none";
   return stalled(
     "SubnetNotFound",
     `Network ${network.id} has no subnet ${wanted} (it has ${has}). Add it, or set spec.hcloudNetwork.createSubnet.`,
     scope.missingRetryMs,
   );
+}
+
+/**
+ * For the moment before a create. Hetzner picks the subnet itself unless it is told, and the user's network may have
+ * gained one since it was cached.
+ */
+export async function confirmAttachment(
+  scope: LookupScope,
+  attachment: Attachment | undefined,
+): Promise<Result<Attachment | undefined>> {
+  if (!attachment || attachment.range || !suppliedNetworkRef(scope)) return ready(attachment);
+  await scope.project.networks.load(scope.caller, 0);
+  return attachmentIn(scope, scope.project.networks.get(attachment.network.id) ?? attachment.network);
 }
 
 /** Where new members join. Undefined for a cluster without a network. */

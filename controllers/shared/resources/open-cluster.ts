@@ -31,9 +31,14 @@ export async function openCluster(reconciliation: Reconciliation<HetznerCluster>
       spec: reconciliation.object.spec,
     });
   });
-  // A read-only token is `reportHealth`'s to show. Turning True in between would move the time of transition.
-  if (opened.state !== "ready" || opened.status.project.health !== "token_readonly")
-    reconciliation.report("CredentialsReady", opened);
+  // With a read-only token the phases still run, as most of their work is to look.
+  const readOnly =
+    opened.state === "ready" &&
+    (opened.status.project.health === "token_readonly" || annotation(reconciliation.object, STATE.readOnly));
+  reconciliation.report(
+    "CredentialsReady",
+    readOnly ? stalled("TokenReadOnly", TROUBLE_MESSAGES.token_readonly) : opened,
+  );
   return opened.state === "ready" ? opened : { ...opened, condition: "CredentialsReady" };
 }
 

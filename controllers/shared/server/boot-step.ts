@@ -9,6 +9,8 @@ const GRACE_MS = 4000;
 const BOOT_DEADLINE_MS = 15 * 60_000;
 /** Large snapshots take long, so Hetzner's word that it is at work counts. After this long, a person should look. */
 const SUSPECT_AFTER_MS = 60 * 60_000;
+/** No operating system boots and joins a cluster within this time. */
+const UNUSED_MS = 20_000;
 const TRIES = 3;
 
 export type BootCommand = "poweron" | "attach_to_network";
@@ -16,6 +18,8 @@ export type BootCommand = "poweron" | "attach_to_network";
 export interface BootObservation {
   readonly server: Pick<Server, "status" | "created">;
   readonly lacksNetwork: boolean;
+  /** Hetzner put it in another subnet than the cluster's. */
+  readonly outsideSubnet?: boolean;
   /** It was created stopped, to be attached to one of several subnets first. */
   readonly createdStopped: boolean;
   readonly tries: Partial<BootTries>;
@@ -42,13 +46,23 @@ export function isBooting({ status }: Pick<Server, "status">): boolean {
 
 export function nextBootStep(observed: BootObservation): BootStep {
   const { server, lacksNetwork, history, nowMs } = observed;
-  if (server.status === "running" && !lacksNetwork) return { do: "finish" };
+  if (server.status === "running" && !lacksNetwork)
+    return observed.outsideSubnet ? misplaced(observed) : { do: "finish" };
   if (server.status === "running" || server.status === "off") return nextCommand(observed);
   const leftMs = Math.max(Date.parse(server.created), lastTryAtMs(observed)) + BOOT_DEADLINE_MS - nowMs;
   if (leftMs > 0 || !isBooting(server)) return { do: "wait", delayMs: Math.max(leftMs, 60_000) };
   if (!history) return { do: "read-history" };
   if (isBusy(history)) return { do: "wait", delayMs: 5 * 60_000, trouble: overdue(observed) };
   return giveUp(history, `It was still ${server.status} after ${BOOT_DEADLINE_MS / 60_000} minutes.`);
+}
+
+/** A server that has only just been switched on has joined nothing, and can be made again. A later one may be a Node. */
+function misplaced({ history, nowMs }: BootObservation): BootStep {
+  if (!history) return { do: "read-history" };
+  const starts = history.filter(({ command }) => command === "start_server");
+  const isNew =
+    starts.length > 0 && starts.every(({ finished }) => !finished || nowMs - Date.parse(finished) < UNUSED_MS);
+  return isNew ? { do: "discard", why: "Hetzner had put it in another subnet than the cluster's." } : { do: "finish" };
 }
 
 /** For a server that is off, or runs without its network. */
@@ -63,7 +77,9 @@ function nextCommand(observed: BootObservation): BootStep {
   const dueMs = Math.max(changedAtMs, lastTryAtMs(observed)) + Math.min(GRACE_MS * 2 ** count, 5 * 60_000);
   if (readAtMs <= dueMs) return { do: "read", afterMs: dueMs, trouble };
   if (!history) return { do: "read-history" };
-  const failed = history.find(({ status }) => status === "error");
+  // The actions that follow a failed create are cancelled, and say nothing about the cause.
+  const failures = history.filter(({ status }) => status === "error");
+  const failed = failures.find((action) => action.command === "create_server") ?? failures[0];
   const why = failed ? describeFailure(failed) : "Its actions did not finish.";
   if (server.status === "off" && (has(history, "create_server", "error") || count >= TRIES))
     return giveUp(history, why);

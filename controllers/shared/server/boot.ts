@@ -8,8 +8,8 @@ import { type NotReady, type Result, SLOW_RETRY_MS } from "../conditions/index.t
 import { type Attachment, findAttachment } from "../resources/index.ts";
 import { type BootCommand, nextBootStep } from "./boot-step.ts";
 import { firewallsOf } from "./plan.ts";
-import { applyFirewalls, attachRequest, lacksNetwork } from "./repair.ts";
-import { type BootTries, progressOf, recordProgress, type ServerScope } from "./scope.ts";
+import { applyFirewalls, attachRequest, isOutsideSubnet, lacksNetwork } from "./repair.ts";
+import { type BootTries, choiceName, progressOf, recordProgress, type ServerScope } from "./scope.ts";
 
 const LONGEST_PAUSE_MS = 10 * 60_000;
 
@@ -25,6 +25,8 @@ const STEP_REFUSALS = [
   "invalid_input",
 ];
 
+const MOST_REMEMBERED = 20;
+
 export function starting({ id }: Server, retryAfterMs?: number, trouble?: string): NotReady {
   return trouble
     ? stalled("ServerFailedToStart", `Server ${id} ${trouble}`, retryAfterMs)
@@ -36,6 +38,9 @@ export async function bootServer(scope: ServerScope, server: Server): Promise<Re
   const { project, caller, ownerKey } = scope;
   const attachment = await findAttachment(scope);
   if (attachment.state !== "ready") return attachment;
+  // Hetzner has picked a subnet that the cache may not know of yet.
+  if (attachment.status && !attachment.status.range && isOutsideSubnet(server, attachment.status))
+    await project.networks.read(attachment.status.network.id, caller);
   const { boot } = progressOf(scope);
   const tries = boot?.serverID === server.id ? boot : {};
   // The step compares the inventory's times with stored ones, so it gets them all as wall times.
@@ -44,6 +49,7 @@ export async function bootServer(scope: ServerScope, server: Server): Promise<Re
     server,
     tries,
     lacksNetwork: lacksNetwork(server, attachment.status),
+    outsideSubnet: isOutsideSubnet(server, attachment.status),
     createdStopped: attachment.status?.range !== undefined,
     changedAtMs: project.servers.changedAtMs(server.id) + offsetMs,
     readAtMs: project.servers.readAtMs(ownerKey) + offsetMs,
@@ -67,7 +73,7 @@ export async function bootServer(scope: ServerScope, server: Server): Promise<Re
         `does not start, and is kept because it has run before. ${step.why} Power it on, or delete the Machine.`,
       );
     case "discard":
-      return discard(scope, server, step.why);
+      return discard(scope, server, step.why, !observed.outsideSubnet);
     default:
       // Hetzner applies each firewall in an action that can fail alone, and the spec can change during a boot.
       return applyFirewalls(scope, server, await firewallsOf(scope));
@@ -91,36 +97,55 @@ async function send(
 }
 
 /** A stopped server is billed like any other. */
-async function discard(scope: ServerScope, server: Server, why: string): Promise<NotReady> {
+async function discard(scope: ServerScope, server: Server, why: string, blamesChoice: boolean): Promise<NotReady> {
   const { project, caller } = scope;
   const fresh = await project.servers.read(server.id, caller);
   if (fresh?.status !== server.status || !carries(fresh, scope.labels)) return starting(server, 1);
   await project.servers.delete(server.id, caller);
-  return noteFailedStart(scope, server.id, `Server ${server.id} never booted, and was removed. ${why}`);
+  const choice = blamesChoice ? choiceName(server.server_type.name, server.location.name) : undefined;
+  return noteFailedStart(scope, server.id, `Server ${server.id} never booted, and was removed. ${why}`, choice);
 }
 
 /** Holds back the next create, for longer after each failure. */
-export async function noteFailedStart(scope: ServerScope, serverID: number, cause: string): Promise<NotReady> {
+async function noteFailedStart(
+  scope: ServerScope,
+  serverID: number,
+  cause: string,
+  choice: string | undefined,
+): Promise<NotReady> {
   const { context, reconciliation } = scope;
-  const count = (progressOf(scope).failure?.count ?? 0) + 1;
+  const { failure, failedChoices = [] } = progressOf(scope);
+  const count = (failure?.count ?? 0) + 1;
   const delayMs = backoffDelayMs({ baseMs: 15_000, maxMs: LONGEST_PAUSE_MS, jitter: 0 }, count);
   const why = `${cause} Another one is created after a pause.`;
   await recordProgress(scope, {
     boot: undefined,
+    ...(choice && {
+      failedChoices: [...failedChoices.filter((each) => each !== choice), choice].slice(-MOST_REMEMBERED),
+    }),
     failure: { serverID, count, why, retryAtMs: context.clock.wallTime() + delayMs },
   });
   context.events.warning(reconciliation.object, "ServerFailedToStart", cause);
   return waiting("ServerFailedToStart", why, delayMs);
 }
 
-/**
- * For an owner that has no server: ready when one may be created. `lastSeenID` is the server that it last saw
- * starting, if any.
- */
-export async function awaitNextTry(scope: ServerScope, lastSeenID: number | undefined): Promise<Result> {
+/** The server that an owner last saw starting. */
+export interface LastSeen {
+  readonly id: number;
+  readonly type: string;
+  readonly location: string;
+}
+
+/** For an owner that has no server: ready when one may be created. */
+export async function awaitNextTry(scope: ServerScope, lastSeen: LastSeen | undefined): Promise<Result> {
   const { failure } = progressOf(scope);
-  if (lastSeenID !== undefined && lastSeenID !== failure?.serverID)
-    return noteFailedStart(scope, lastSeenID, `Server ${lastSeenID} vanished before it booted.`);
+  if (lastSeen && lastSeen.id !== failure?.serverID) {
+    const { id, type, location } = lastSeen;
+    const why = await scope.project.servers.createFailure(id, scope.caller);
+    // One loss without a failed action may be someone's deletion by hand, and is no reason to pay for another type.
+    const choice = why || failure ? choiceName(type, location) : undefined;
+    return noteFailedStart(scope, id, `Server ${id} vanished before it booted.${why ? ` ${why}` : ""}`, choice);
+  }
   const pauseMs = (failure?.retryAtMs ?? 0) - scope.context.clock.wallTime();
   // A longer pause was stored before the date was set back.
   return failure && pauseMs > 0 && pauseMs <= LONGEST_PAUSE_MS

@@ -7,11 +7,12 @@ import { firstFew } from "../../../lib/wording.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
 import type { NotReady, Result } from "../conditions/index.ts";
 import { intentOf } from "../framework/index.ts";
+import { confirmAttachment } from "../resources/index.ts";
 import { type Candidate, namedTypes, type Placement } from "./choice.ts";
 import { findImage } from "./image.ts";
 import { reservePlace } from "./placement.ts";
 import { freePrimaryIPs, planServer, type ServerPlan } from "./plan.ts";
-import type { ServerScope } from "./scope.ts";
+import { choiceName, progressOf, type ServerScope } from "./scope.ts";
 
 const MOST_NAMED = 6;
 /** Primary IPs that a create in flight is taking. IDs are unique across projects. */
@@ -45,10 +46,14 @@ export async function createServer(scope: ServerScope, wanted: ServerOrder): Pro
   const { spec, project, caller } = scope;
   const planned = await planServer(scope, wanted.placement);
   if (planned.state !== "ready") return planned;
-  const plan = planned.status;
+  const attachment = await confirmAttachment(scope, planned.status.attachment);
+  if (attachment.state !== "ready") return attachment;
+  const plan = { ...planned.status, attachment: attachment.status };
   const soldOut = new Map<Candidate, Refusal>();
   let unfit: NotReady | undefined;
-  for (const candidate of plan.candidates) {
+  const { failedChoices = [] } = progressOf(scope);
+  const rank = ({ type, location }: Candidate): number => failedChoices.indexOf(choiceName(type.name, location));
+  for (const candidate of plan.candidates.toSorted((a, b) => rank(a) - rank(b))) {
     const image = await findImage(project.catalogue, spec, candidate.type, caller);
     const ips = freePrimaryIPs(plan, candidate.location, takenPrimaryIPs);
     if (image.state !== "ready") {
@@ -189,12 +194,13 @@ function describeRefusal(
 }
 
 function nameChoices(candidates: readonly Candidate[]): string {
-  const names = candidates.map(({ type, location }) => `${type.name} in ${location}`);
+  const names = candidates.map(({ type, location }) => choiceName(type.name, location));
   return firstFew(names, MOST_NAMED);
 }
 
-function explainChoice({ spec }: ServerScope, chosen: Candidate, soldOut: readonly Candidate[]): string {
-  const named = namedTypes(spec);
+function explainChoice(scope: ServerScope, chosen: Candidate, soldOut: readonly Candidate[]): string {
+  const named = namedTypes(scope.spec);
+  const failed = (progressOf(scope).failedChoices ?? []).filter((name) => name !== nameChoices([chosen]));
   const index = named.indexOf(chosen.type.name);
   const what =
     index < 0
@@ -203,9 +209,12 @@ function explainChoice({ spec }: ServerScope, chosen: Candidate, soldOut: readon
         ? "the type asked for"
         : "a fallback";
   const earlier = index < 0 ? named : named.slice(0, index);
-  const unusable = earlier.filter((name) => !soldOut.some(({ type }) => type.name === name));
+  const unusable = earlier.filter(
+    (name) => !soldOut.some(({ type }) => type.name === name) && !failed.some((each) => each.startsWith(`${name} `)),
+  );
   const causes = [
     soldOut.length > 0 && `Sold out: ${nameChoices(soldOut)}.`,
+    failed.length > 0 && `Never booted: ${firstFew(failed, MOST_NAMED)}.`,
     unusable.length > 0 && `Not offered there, or without an image: ${unusable.join(", ")}.`,
   ];
   return [`${nameChoices([chosen])} is ${what}.`, ...causes.filter(Boolean)].join(" ");

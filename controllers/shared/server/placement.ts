@@ -1,12 +1,13 @@
 import { SERVERS_PER_GROUP, type Slot } from "../../../hetzner/spread.ts";
+import type { PlacementGroup } from "../../../hetzner/wire.ts";
 import { ready, stalled } from "../../../runtime/index.ts";
 import { describeReference, type Result } from "../conditions/index.ts";
 import { isManagedElsewhere } from "../objects/index.ts";
 import { spreadGroup } from "../resources/index.ts";
-import type { ServerScope } from "./scope.ts";
+import type { PlanScope, ServerScope } from "./scope.ts";
 
-/** Finds the server a place in its placement group, if it has one. Spreading is never dropped. */
-export async function reservePlace(scope: ServerScope): Promise<Result<Slot | undefined>> {
+/** The user's placement group, or the name of one of the cluster's, if the server has either. */
+export async function findGroup(scope: PlanScope): Promise<Result<PlacementGroup | string | undefined>> {
   const { project, caller, hetznerCluster: cluster, missingRetryMs } = scope;
   const { placementGroupName: name, existingPlacementGroup } = scope.spec;
   // The owner of a managed-by cluster lists its groups in the status.
@@ -22,12 +23,7 @@ export async function reservePlace(scope: ServerScope): Promise<Result<Slot | un
         `The project has no placement group ${describeReference(ref)}. Create it, or correct the reference.`,
         missingRetryMs,
       );
-    if (project.spread.hasRoom(group.id)) return ready({ groupID: group.id, release: () => {} });
-    return stalled(
-      "PlacementGroupFull",
-      `Placement group ${group.name} (${group.id}) holds its ${SERVERS_PER_GROUP} servers. Free a place, or use spec.placementGroupName, which opens more groups.`,
-      60_000,
-    );
+    return ready(group);
   }
   if (name === undefined) return ready(undefined);
   if (isManagedElsewhere(cluster))
@@ -41,5 +37,21 @@ export async function reservePlace(scope: ServerScope): Promise<Result<Slot | un
       `spec.placementGroupName ${JSON.stringify(name)} is not in spec.hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}. Add it there.`,
     );
   }
-  return ready(await project.spread.reserve(spreadGroup(scope, name), caller));
+  return ready(name);
+}
+
+/** Finds the server a place in its placement group, if it has one. Spreading is never dropped. */
+export async function reservePlace(scope: ServerScope): Promise<Result<Slot | undefined>> {
+  const { project, caller } = scope;
+  const found = await findGroup(scope);
+  if (found.state !== "ready") return found;
+  const group = found.status;
+  if (group === undefined) return ready(undefined);
+  if (typeof group === "string") return ready(await project.spread.reserve(spreadGroup(scope, group), caller));
+  if (project.spread.hasRoom(group.id)) return ready({ groupID: group.id, release: () => {} });
+  return stalled(
+    "PlacementGroupFull",
+    `Placement group ${group.name} (${group.id}) holds its ${SERVERS_PER_GROUP} servers. Free a place, or use spec.placementGroupName, which opens more groups.`,
+    60_000,
+  );
 }

@@ -1,9 +1,11 @@
-import type { Firewall, PrimaryIP, SSHKey } from "../../../hetzner/wire.ts";
+import type { Firewall, PrimaryIP, ServerType, SSHKey } from "../../../hetzner/wire.ts";
 import { ready, stalled, waiting } from "../../../runtime/index.ts";
-import { describeReference, type Result } from "../conditions/index.ts";
+import { describeReference, type NotReady, type Result } from "../conditions/index.ts";
 import { type Attachment, findAttachment, findFirewalls, resolveFirewalls } from "../resources/index.ts";
 import { type Candidate, candidatesFor, locationsFor, namedTypes, type Placement } from "./choice.ts";
-import type { ServerScope } from "./scope.ts";
+import { findImage } from "./image.ts";
+import { findGroup } from "./placement.ts";
+import type { PlanScope } from "./scope.ts";
 
 const MOST_NAMED = 8;
 const PRIMARY_IP_MAX_AGE_MS = 15_000;
@@ -18,7 +20,7 @@ export interface ServerPlan {
   readonly candidates: readonly Candidate[];
 }
 
-export async function planServer(scope: ServerScope, placement: Placement): Promise<Result<ServerPlan>> {
+export async function planServer(scope: PlanScope, placement: Placement): Promise<Result<ServerPlan>> {
   const attachment = await findAttachment(scope);
   if (attachment.state !== "ready") return attachment;
   const { enableIPv4 = true, enableIPv6 = true } = scope.spec.publicNetwork ?? {};
@@ -30,7 +32,8 @@ export async function planServer(scope: ServerScope, placement: Placement): Prom
   if (sshKeys.state !== "ready") return sshKeys;
   const primaryIPs = await primaryIPsOf(scope);
   if (primaryIPs.state !== "ready") return primaryIPs;
-  const candidates = await candidatesOf(scope, placement, attachment.status);
+  const usableIPs = primaryIPs.status.filter((ip) => publicNet[ip.type]);
+  const candidates = await candidatesOf(scope, placement, attachment.status, usableIPs);
   if (candidates.state !== "ready") return candidates;
   return ready({
     attachment: attachment.status,
@@ -38,13 +41,13 @@ export async function planServer(scope: ServerScope, placement: Placement): Prom
     // Hetzner refuses a firewall for a server without a public interface.
     firewallIDs: publicNet.ipv4 || publicNet.ipv6 ? [...new Set(firewalls.status.map(({ id }) => id))] : [],
     sshKeys: sshKeys.status,
-    primaryIPs: primaryIPs.status.filter((ip) => publicNet[ip.type]),
+    primaryIPs: usableIPs,
     candidates: candidates.status,
   });
 }
 
 /** Those of the server's role, and its own. */
-export async function firewallsOf(scope: ServerScope): Promise<Result<Firewall[]>> {
+export async function firewallsOf(scope: PlanScope): Promise<Result<Firewall[]>> {
   const ofRole = await findFirewalls(scope, scope.role === "control-plane" ? "controlPlane" : "workers");
   if (ofRole.state !== "ready") return ofRole;
   const extra = await resolveFirewalls(scope, scope.spec.firewalls ?? [], "spec.firewalls");
@@ -58,7 +61,7 @@ async function sshKeysOf({
   project,
   caller,
   missingRetryMs,
-}: ServerScope): Promise<Result<SSHKey[]>> {
+}: PlanScope): Promise<Result<SSHKey[]>> {
   const listed = spec.sshKeys?.length ? spec.sshKeys : (hetznerCluster.spec.sshKeys?.hcloud ?? []);
   const names = [
     ...new Set([...listed.map(({ name }) => name), ...(credentials.sshKeyName ? [credentials.sshKeyName] : [])]),
@@ -80,7 +83,7 @@ async function sshKeysOf({
   );
 }
 
-async function primaryIPsOf({ spec, project, caller, missingRetryMs }: ServerScope): Promise<Result<PrimaryIP[]>> {
+async function primaryIPsOf({ spec, project, caller, missingRetryMs }: PlanScope): Promise<Result<PrimaryIP[]>> {
   const refs = spec.publicNetwork?.primaryIPs ?? [];
   if (refs.length > 0) await project.primaryIPs.load(caller, PRIMARY_IP_MAX_AGE_MS);
   const ips: PrimaryIP[] = [];
@@ -104,9 +107,10 @@ async function primaryIPsOf({ spec, project, caller, missingRetryMs }: ServerSco
 }
 
 async function candidatesOf(
-  scope: ServerScope,
+  scope: PlanScope,
   placement: Placement,
   attachment: Attachment | undefined,
+  primaryIPs: readonly PrimaryIP[],
 ): Promise<Result<Candidate[]>> {
   const { reconciliation, spec, project, caller, missingRetryMs } = scope;
   const { metadata } = reconciliation.object;
@@ -118,8 +122,15 @@ async function candidatesOf(
     (await project.catalogue.locations(caller, (all) => asked.every((name) => all.some((each) => each.name === name))));
   const reachable = (name: string): boolean =>
     known?.some((each) => each.name === name && each.network_zone === attachment?.zone) ?? true;
-  const locations = locationsFor(metadata.name, placement, reachable);
-  if (locations.length === 0) {
+  const nowMs = scope.context.clock.wallTime();
+  const locationsAmong = (types: readonly ServerType[]): string[] => {
+    const isOffered = (name: string): boolean => candidatesFor(spec, types, [name], nowMs).length > 0;
+    const hasIPs = (name: string): boolean => freePrimaryIPs({ primaryIPs }, name, new Set()).state === "ready";
+    const listsIPs = (name: string): boolean => primaryIPs.some(({ location }) => location.name === name);
+    const domains = narrowed(placement.domains.filter(reachable), [isOffered, hasIPs, listsIPs]);
+    return locationsFor(metadata.name, { ...placement, domains }, reachable);
+  };
+  if (locationsFor(metadata.name, placement, reachable).length === 0) {
     const problem =
       asked.length > 0
         ? `${asked.join(", ")} is not a location of the network's zone ${attachment?.zone}`
@@ -130,13 +141,26 @@ async function candidatesOf(
       missingRetryMs,
     );
   }
-  const nowMs = scope.context.clock.wallTime();
   const types = await project.catalogue.serverTypes(caller, (all) => {
-    const [best] = candidatesFor(spec, all, locations, nowMs);
+    const [best] = candidatesFor(spec, all, locationsAmong(all), nowMs);
     return best !== undefined && best.type.name === (namedTypes(spec)[0] ?? best.type.name);
   });
+  const locations = locationsAmong(types);
   const candidates = candidatesFor(spec, types, locations, nowMs);
-  if (candidates.length > 0) return ready(candidates);
+  return candidates.length > 0 ? ready(candidates) : nothingOffered(scope, types, locations);
+}
+
+/** Applies each wish in turn, unless it would leave nothing. */
+function narrowed(locations: string[], wishes: readonly ((location: string) => boolean)[]): string[] {
+  return wishes.reduce((left, wish) => (left.some(wish) ? left.filter(wish) : left), locations);
+}
+
+function nothingOffered(
+  { context, spec, missingRetryMs }: PlanScope,
+  types: readonly ServerType[],
+  locations: string[],
+): NotReady {
+  const nowMs = context.clock.wallTime();
   const current = candidatesFor({ requirements: {} }, types, locations.slice(0, 1), nowMs).map(({ type }) => type.name);
   if (current.length === 0)
     return stalled(
@@ -156,15 +180,20 @@ async function candidatesOf(
 
 /** A free one of each listed family, in the location. */
 export function freePrimaryIPs(
-  plan: ServerPlan,
+  plan: Pick<ServerPlan, "primaryIPs">,
   location: string,
   taken: ReadonlySet<number>,
 ): Result<Partial<Record<PrimaryIP["type"], number>>> {
   const chosen: Partial<Record<PrimaryIP["type"], number>> = {};
   for (const family of new Set(plan.primaryIPs.map((ip) => ip.type))) {
-    const free = plan.primaryIPs.find(
-      (ip) => ip.type === family && ip.location.name === location && ip.assignee_id === null && !taken.has(ip.id),
-    );
+    const there = plan.primaryIPs.filter((ip) => ip.type === family && ip.location.name === location);
+    if (there.length === 0)
+      return stalled(
+        "PrimaryIPUnavailable",
+        `No ${family} address of spec.publicNetwork.primaryIPs is in ${location}, where the machine must run. Add one, or give it another failure domain.`,
+        2 * PRIMARY_IP_MAX_AGE_MS,
+      );
+    const free = there.find((ip) => ip.assignee_id === null && !taken.has(ip.id));
     if (!free)
       return waiting(
         "PrimaryIPUnavailable",
@@ -174,4 +203,15 @@ export function freePrimaryIPs(
     chosen[family] = free.id;
   }
   return ready(chosen);
+}
+
+/** Whether a server could be ordered from the spec, stock aside. Nothing is created. */
+export async function checkServerSpec(scope: PlanScope, placement: Placement): Promise<Result> {
+  const plan = await planServer(scope, placement);
+  if (plan.state !== "ready") return plan;
+  const group = await findGroup(scope);
+  if (group.state !== "ready") return group;
+  const [best] = plan.status.candidates;
+  const image = best ? await findImage(scope.project.catalogue, scope.spec, best.type, scope.caller) : ready();
+  return image.state === "ready" ? ready() : { ...image, retryAfterMs: scope.missingRetryMs };
 }

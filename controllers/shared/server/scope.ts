@@ -42,12 +42,17 @@ export interface ServerScope extends LookupScope {
   readonly ownerKey: string;
 }
 
+/** A plan needs no owner's labels, so it can be made for a server that nobody has asked for yet. */
+export type PlanScope = Omit<ServerScope, "labels" | "ownerKey">;
+
 /** What has been tried. A server that simply boots, and one that is simply deleted, need none of it. */
 export interface Progress {
   /** The commands that were sent to a server which had not booted, and Hetzner's last word on them. */
   readonly boot?: BootTries | undefined;
   /** The latest server that never booted. No other is created before `retryAtMs`. */
   readonly failure?: { serverID: number; count: number; retryAtMs: number; why: string } | undefined;
+  /** The choices whose servers never booted, as "type in location", the latest last. Others are tried before them. */
+  readonly failedChoices?: string[] | undefined;
   readonly removal?: { sinceMs: number; shutdownAtMs?: number | undefined } | undefined;
 }
 
@@ -70,4 +75,8 @@ export function recordProgress({ reconciliation }: ServerScope, change: Progress
 /** The server with an ID that was recorded, whoever's it is. Undefined only when Hetzner has answered 404. */
 export async function serverByID({ project, caller }: LookupScope, id: number): Promise<Server | undefined> {
   return project.servers.get(id) ?? project.servers.read(id, caller);
+}
+
+export function choiceName(type: string, location: string): string {
+  return `${type} in ${location}`;
 }
