@@ -17,6 +17,9 @@ export const WIDER_LIMITS = {
   "metadata.annotations.*": 256 * 1024,
 };
 
+/** Of a MachinePool. That kind is Cluster API's, so the pool's controller enforces this and not the webhook. */
+export const MAX_POOL_REPLICAS = 5000;
+
 /** More would bury the first ones. */
 const MOST_FINDINGS = 20;
 

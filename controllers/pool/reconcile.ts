@@ -1,3 +1,4 @@
+import { MAX_POOL_REPLICAS } from "../../api/limits.ts";
 import type { HetznerMachinePool } from "../../api/v1beta2/index.ts";
 import { keyOf, KubeError, ready, stalled, waiting } from "../../runtime/index.ts";
 import type { Result } from "../shared/conditions/index.ts";
@@ -10,7 +11,7 @@ import { cachedMembers, hetznerMachines, liveMembers, providerIDsOf, strandedMac
 import type { PoolPlan } from "./plan.ts";
 import { unbuildable } from "./preflight.ts";
 import { reportPool } from "./status.ts";
-import { MAX_POOL_REPLICAS, type PoolSurvey, surveyPool } from "./survey.ts";
+import { type PoolSurvey, surveyPool } from "./survey.ts";
 import { propagateTimeouts } from "./timeouts.ts";
 
 type PoolReconciliation = Reconciliation<HetznerMachinePool>;

@@ -1,3 +1,4 @@
+import { MAX_POOL_REPLICAS } from "../../api/limits.ts";
 import type { HetznerMachine, HetznerMachinePool } from "../../api/v1beta2/index.ts";
 import { serverIDIn } from "../../hetzner/addresses.ts";
 import type { Server } from "../../hetzner/wire.ts";
@@ -11,8 +12,6 @@ import { describeMember, type Members, readySinceMs } from "./members.ts";
 import { boundsOf, type Goal, type Member, planPool, type PoolPlan } from "./plan.ts";
 
 const AUTOSCALED_ANNOTATION = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
-
-export const MAX_POOL_REPLICAS = 5000;
 
 /** A pool as it is, and what to do about it. */
 export interface PoolSurvey {

@@ -1,6 +1,7 @@
 /** Whether the parts of one cluster fit together. */
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import { listAt } from "../../api/json.ts";
+import { MAX_POOL_REPLICAS } from "../../api/limits.ts";
 import { SERVERS_PER_GROUP } from "../../hetzner/spread.ts";
 import type { LoadBalancerType } from "../../hetzner/wire.ts";
 import { formatRange, type IPRange, overlap, parseRange } from "../../lib/ip-range.ts";
@@ -145,7 +146,12 @@ function* checkGroup(
   group: Group,
   bundle: Bundle,
 ): Generator<Problem> {
-  const { machine } = group;
+  const { machine, source, use } = group;
+  if (source.kind === "MachinePool" || use?.match === "machinePoolClass") {
+    const because = `a MachinePool may have ${MAX_POOL_REPLICAS}`;
+    if (group.mostReplicas > MAX_POOL_REPLICAS)
+      yield* exceeds([group], MAX_POOL_REPLICAS, because, "Use several pools", refuse);
+  }
   if (!machine) return;
   const { placementGroupName: name, existingPlacementGroup } = machine.spec;
   if (existingPlacementGroup)

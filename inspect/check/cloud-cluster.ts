@@ -1,9 +1,10 @@
 import { type Finding, quote, refuse, warn } from "../../api/finding.ts";
 import type { HetznerClusterSpec, NetworkSpec } from "../../api/v1beta2/index.ts";
+import { networkZoneOf } from "../../api/zones.ts";
 import { attachmentSubnet } from "../../controllers/shared/resources/index.ts";
 import type { Network } from "../../hetzner/wire.ts";
 import { didYouMean } from "../suggest.ts";
-import { checkLocation, type ProjectView } from "./project.ts";
+import { checkLocation, checkZone, type ProjectView } from "./project.ts";
 
 /** Also finds the zone of the cluster's network, if it has one. */
 export async function checkClusterInCloud(
@@ -11,7 +12,7 @@ export async function checkClusterInCloud(
   spec: HetznerClusterSpec,
 ): Promise<{ findings: Finding[]; zone: string | undefined }> {
   const findings: Finding[] = [];
-  const zone = spec.hcloudNetwork?.enabled ? await zoneOf(view, spec.hcloudNetwork, findings) : undefined;
+  const zone = spec.hcloudNetwork?.enabled ? await zoneOf(view, spec, spec.hcloudNetwork, findings) : undefined;
   for (const [index, name] of (spec.controlPlaneRegions ?? []).entries())
     findings.push(...checkLocation(view, name, `controlPlaneRegions[${index}]`, zone));
   for (const [index, key] of (spec.sshKeys?.hcloud ?? []).entries())
@@ -32,20 +33,26 @@ export async function checkClusterInCloud(
   if (defaults?.type) findings.push(...checkBalancerType(view, defaults.type, "cloudController.service.defaults.type"));
   if (defaults?.location)
     findings.push(...checkLocation(view, defaults.location, "cloudController.service.defaults.location", zone));
+  if (defaults?.networkZone)
+    findings.push(...checkZone(view, defaults.networkZone, "cloudController.service.defaults.networkZone"));
   for (const [index, ref] of allowedCertificates.entries())
     await view.resolve("certificates", ref, `cloudController.service.allowedCertificates[${index}]`, findings);
   return { findings, zone };
 }
 
-async function zoneOf(view: ProjectView, spec: NetworkSpec, findings: Finding[]): Promise<string | undefined> {
+async function zoneOf(
+  view: ProjectView,
+  cluster: HetznerClusterSpec,
+  spec: NetworkSpec,
+  findings: Finding[],
+): Promise<string | undefined> {
   const network =
     spec.existing && (await view.resolve<Network>("networks", spec.existing, "hcloudNetwork.existing", findings));
   if (!spec.existing || spec.createSubnet) {
-    const zones = new Set(view.locations.map((location) => location.network_zone));
-    if (zones.has(spec.networkZone)) return spec.networkZone;
-    const fix = didYouMean(spec.networkZone, zones, `Use one of ${[...zones].join(", ")}`);
-    findings.push(refuse("hcloudNetwork.networkZone", `Hetzner has no network zone ${quote(spec.networkZone)}`, fix));
-    return undefined;
+    const zone = networkZoneOf(cluster, (name) => view.locations.find((each) => each.name === name)?.network_zone);
+    const unknown = checkZone(view, zone, "hcloudNetwork.networkZone");
+    findings.push(...unknown);
+    return unknown.length > 0 ? undefined : zone;
   }
   const subnet = network && attachmentSubnet(network, spec.subnetCidrBlock);
   if (network && !subnet)
@@ -59,7 +66,7 @@ async function zoneOf(view: ProjectView, spec: NetworkSpec, findings: Finding[])
   return subnet?.network_zone;
 }
 
-function checkBalancerType({ balancerTypes }: ProjectView, name: string, path: string): Finding[] {
+export function checkBalancerType({ balancerTypes }: ProjectView, name: string, path: string): Finding[] {
   const type = balancerTypes.find((each) => each.name === name);
   const names = balancerTypes.filter((each) => !each.deprecation).map((each) => each.name);
   const fix = `Use one of ${names.join(", ")}`;

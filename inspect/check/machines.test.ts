@@ -85,3 +85,29 @@ test("the sizes that are used without a token are those of the simulator's types
     expect.arrayContaining(types.map(({ name, cores, memory, cpu_type }) => ({ name, cores, memory, cpu_type }))),
   );
 });
+
+test("the network zone follows the regions while it is left at its default", async () => {
+  const { cloud } = await aCloud();
+  const overseas = sampleCluster.replaceAll(/fsn1(, nbg1)?|hel1/g, "sin").replace("cx33", "cpx32");
+  const misplaced = edited("enabled: true", "enabled: true\n    networkZone: us-east", overseas);
+
+  expect([said(await checkText(overseas)), said(await checkText(overseas, { cloud }))]).toEqual([[], []]);
+  expect(said(await checkText(misplaced, { cloud }))).toContainEqual(
+    expect.stringMatching(/sin is in network zone ap-southeast, not "us-east"/),
+  );
+});
+
+test("a pool of more replicas than the manager takes is named", async () => {
+  const pool = (replicas) =>
+    edited(
+      "replicas: 2",
+      `replicas: ${replicas}`,
+      edited("kind: MachineDeployment", "kind: MachinePool", edited("enabled: true", "enabled: false")),
+    );
+  const errorsOf = async (text) => said(await checkText(text)).filter((line) => line.startsWith("error"));
+
+  expect(await errorsOf(pool(5000))).toEqual([]);
+  expect(await errorsOf(pool(5001))).toEqual([
+    expect.stringMatching(/^error spec.replicas: 5001 machines are too many: a MachinePool may have 5000/),
+  ]);
+});

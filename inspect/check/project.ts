@@ -95,3 +95,10 @@ export function checkLocation(
     ),
   ];
 }
+
+export function checkZone({ locations }: ProjectView, name: string, path: string): Finding[] {
+  const zones = new Set(locations.map((location) => location.network_zone));
+  if (zones.has(name)) return [];
+  const fix = didYouMean(name, zones, `Use one of ${[...zones].join(", ")}`);
+  return [refuse(path, `Hetzner has no network zone ${quote(name)}`, fix)];
+}
