@@ -67,8 +67,11 @@ export interface WorkloadContext {
   readonly cluster: ClusterIdentity;
   /** Goes on whatever is created for the cluster, and proves ownership. Hosted, such resources go with the cluster. */
   readonly labels: Labels;
-  /** For every request to Hetzner. Hosted, a cluster that has spent its share gets `budget_exhausted`. */
-  caller(priority: Priority, signal: AbortSignal): Caller;
+  /**
+   * For every request to Hetzner. Hosted, a cluster that has spent its share gets `budget_exhausted`. The audit trail
+   * puts each write down to `subject`, or without one to the cluster.
+   */
+  caller(priority: Priority, signal: AbortSignal, subject?: KubeObject): Caller;
   readonly servers: NodeServers;
   readonly networkID: number | undefined;
   /** Absent when standalone, which has nowhere to keep one. */

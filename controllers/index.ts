@@ -1,3 +1,4 @@
+import { reportingTo } from "../cloud-controller/telemetry/index.ts";
 import { LABEL } from "../hetzner/ownership.ts";
 import { Projects } from "../hetzner/projects.ts";
 import { leases } from "../runtime/leader-election.ts";
@@ -14,7 +15,7 @@ import { clusterControllers } from "./cluster/index.ts";
 import { Supervisor } from "./hosted/index.ts";
 import { credentialControllers } from "./identity/index.ts";
 import { machineController } from "./machine/index.ts";
-import { countRequests, monitoring } from "./monitoring/index.ts";
+import { monitoring } from "./monitoring/index.ts";
 import { orphanCollector } from "./orphans/index.ts";
 import { poolControllers } from "./pool/index.ts";
 import { remediationControllers } from "./remediation/index.ts";
@@ -66,14 +67,15 @@ export async function runControllers(manager: ManagerContext, signal: AbortSigna
   }
 }
 
-function openProjects({ clock, options, mayWrite, registry }: ManagerContext): Projects {
+function openProjects(manager: ManagerContext): Projects {
+  const { clock, options, mayWrite } = manager;
   return new Projects({
     clock,
     endpoint: options.hcloudEndpoint,
     deadlineMs: options.hetznerDeadlineMs,
     userAgent: `caphz/${options.version}`,
     serverSelector: LABEL.clusterID,
-    onRequest: countRequests(registry),
+    ...reportingTo(manager),
     beforeWrite: () => {
       if (!mayWrite()) throw new Error("This manager no longer holds the lease, so it writes nothing.");
     },

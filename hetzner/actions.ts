@@ -1,7 +1,8 @@
 import type { Clock } from "../lib/clock.ts";
 import type { Caller } from "./budget.ts";
-import { type Body, type CloudClient, itemOf, itemsOf } from "./client.ts";
+import type { CloudClient } from "./client.ts";
 import { HetznerError } from "./errors.ts";
+import { type Body, itemOf, listingOf, whole } from "./replies.ts";
 import type { Action } from "./wire.ts";
 
 /** Hetzner silently drops the IDs beyond this many. */
@@ -17,7 +18,7 @@ interface Pending {
 }
 
 export function actionsIn(reply: Body): Action[] {
-  if (reply.actions) return itemsOf<Action>(reply, "actions");
+  if (reply.actions) return whole(listingOf<Action>(reply, "actions"));
   return reply.action ? [itemOf<Action>(reply, "action")] : [];
 }
 
@@ -69,7 +70,9 @@ export class ActionTracker {
     const batch = [...this.#pending].toSorted((a, b) => a.dueMs - b.dueMs).slice(0, IDS_PER_REQUEST);
     try {
       const reply = await this.#client.get("/actions", { id: batch.map(({ action }) => action.id) }, this.#caller);
-      const found = new Map(itemsOf<Action>(reply, "actions").map((action) => [action.id, action]));
+      const found = new Map(
+        this.#client.listingOf<Action>(reply, "actions").items.map((action) => [action.id, action]),
+      );
       for (const pending of batch) conclude(pending, found.get(pending.action.id));
     } catch {
       // The actions run on regardless: ask again, until their deadline.

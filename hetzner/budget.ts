@@ -1,6 +1,7 @@
 import type { Clock } from "../lib/clock.ts";
 import type { Allowance } from "./allowance.ts";
 import { HetznerError } from "./errors.ts";
+import type { EventSink, Subject } from "./writes.ts";
 
 /** `urgent` is for control planes and deletions, `watch` for following boots and actions. */
 export type Priority = "urgent" | "create" | "watch" | "background";
@@ -14,7 +15,11 @@ export interface Caller {
   /** Waits for the budget however long it takes. Reconcilers do not, as each would hold up a worker. */
   patient?: boolean;
   /** Each request is also charged to this. */
-  allowance?: Allowance | undefined;
+  allowance?: Pick<Allowance, "spend"> | undefined;
+  /** The Kubernetes object that a write is made for. The audit trail names it, and gives it an Event. */
+  subject?: Subject | undefined;
+  /** Where that Event goes, if the subject is in a workload cluster. */
+  events?: EventSink | undefined;
 }
 
 /** What a reply said about the project's bucket. */
@@ -106,8 +111,8 @@ export class Budget {
       };
       const abort = (): void => refuse(caller.signal.reason);
       const losePatience = (): void => {
-        // A wait for a free connection ends by the requests' own deadlines.
-        if (this.#plentiful(caller.priority)) return;
+        // A shared read may have gained a patient caller. A wait for a free connection ends by the requests' own deadlines.
+        if (caller.patient || this.#plentiful(caller.priority)) return;
         refuse(exhausted(this.#waiters.size * this.#paceMs * (1 + this.#random())));
       };
       const grant = (): void => {
@@ -215,6 +220,10 @@ export class Budget {
     }
     return best;
   }
+}
+
+export function moreUrgent(a: Priority, b: Priority): Priority {
+  return RANK[a] <= RANK[b] ? a : b;
 }
 
 export function describeWait(waitMs: number): string {

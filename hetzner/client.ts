@@ -2,8 +2,19 @@ import type { Clock } from "../lib/clock.ts";
 import { isRecord } from "../lib/json.ts";
 import { Breaker } from "./breaker.ts";
 import { Budget, type Caller } from "./budget.ts";
-import { HetznerError, parseErrorBody, redact } from "./errors.ts";
+import { HetznerError, parseErrorBody, redact, unless } from "./errors.ts";
+import {
+  type Body,
+  listingOf,
+  type Listing,
+  malformed,
+  sortOut,
+  type Unreadable,
+  UnreadableError,
+  whole,
+} from "./replies.ts";
 import { exchange, type Reply } from "./transport.ts";
+import { describeWrite, type Write } from "./writes.ts";
 
 export const DEFAULT_ENDPOINT = "https://api.hetzner.cloud/v1";
 export const PAGE_SIZE = 50;
@@ -12,13 +23,20 @@ const RATE_LIMIT_TRIES = 3;
 
 export type Method = "GET" | "POST" | "PUT" | "DELETE";
 export type Query = Record<string, string | number | readonly (string | number)[] | undefined>;
-export type Body = Record<string, unknown>;
 
 export interface RequestReport {
   method: Method;
   /** The path with `{id}` in place of numbers. */
   route: string;
   error: HetznerError | undefined;
+}
+
+/** A write that left, with Hetzner's answer. */
+export interface WriteReport extends Write {
+  caller: Caller;
+  error: HetznerError | undefined;
+  /** Hetzner's support finds the request by this. Undefined when no reply came. */
+  correlationID: string | undefined;
 }
 
 export interface ClientOptions {
@@ -32,6 +50,8 @@ export interface ClientOptions {
   /** Asked at the last moment before a write leaves. It throws to stop the write. */
   beforeWrite?: (() => void) | undefined;
   onRequest?: ((report: RequestReport) => void) | undefined;
+  onWrite?: ((report: WriteReport) => void) | undefined;
+  onUnreadable?: ((item: Unreadable) => void) | undefined;
 }
 
 /** Sends requests to one project, each through the budget. Only a request refused by the rate limit is repeated. */
@@ -56,24 +76,49 @@ export class CloudClient {
     return this.#request(method, path, {}, body, caller);
   }
 
+  /** Undefined means that Hetzner answered 404. Throws an `UnreadableError` for anything else that is not the item. */
+  async find<T extends { id: number }>(kind: string, id: number, caller: Caller): Promise<T | undefined> {
+    const body = await unless(["not_found"], this.get(`/${kind}s/${id}`, {}, caller));
+    if (!body) return undefined;
+    const { items, unreadable } = sortOut<T>(kind, [body[kind]]);
+    if (items[0]?.id === id) return items[0];
+    const another = { kind, name: undefined, labels: undefined, problem: "id is that of another" };
+    const item = { ...(unreadable[0] ?? another), id };
+    this.#options.onUnreadable?.(item);
+    throw new UnreadableError(item);
+  }
+
+  /** Every item that matches. Throws if one of them is unreadable. */
+  async list<T extends { id: number }>(path: string, query: Query, caller: Caller): Promise<T[]> {
+    return whole(await this.listReadable<T>(path, query, caller));
+  }
+
   /** Reads every page, or throws: part of a list is never returned. `keep` trims each item as its page arrives. */
-  async list<T extends { id: number }>(
+  async listReadable<T extends { id: number }>(
     path: string,
     query: Query,
     caller: Caller,
     keep?: (item: T) => T,
-  ): Promise<T[]> {
-    const field = path.slice(path.lastIndexOf("/") + 1);
+  ): Promise<Listing<T>> {
     const items = new Map<number, T>();
+    const unreadable: Unreadable[] = [];
     for (let page = 1; page <= MOST_PAGES; page += 1) {
       // Giving up half-way would waste the pages already paid for.
       const paging = page === 1 ? caller : { ...caller, patient: true };
       const body = await this.get(path, { ...query, per_page: PAGE_SIZE, page }, paging);
-      const found = itemsOf<T>(body, field);
-      for (const item of found) items.set(item.id, keep ? keep(item) : item);
-      if (found.length === 0 || typeof pagination(body).next_page !== "number") return [...items.values()];
+      const found = this.listingOf<T>(body, path.slice(path.lastIndexOf("/") + 1));
+      for (const item of found.items) items.set(item.id, keep ? keep(item) : item);
+      unreadable.push(...found.unreadable);
+      if (isLastPage(body, found)) return { items: [...items.values()], unreadable };
     }
     throw malformed("a list that does not end");
+  }
+
+  /** The items of one reply. Those that are unreadable are reported. */
+  listingOf<T>(body: Body, plural: string): Listing<T> {
+    const listing = listingOf<T>(body, plural);
+    for (const item of listing.unreadable) this.#options.onUnreadable?.(item);
+    return listing;
   }
 
   /** How many items match, if Hetzner says so. */
@@ -96,7 +141,12 @@ export class CloudClient {
       // Our own cancellation says nothing about Hetzner.
       if (!caller.signal.aborted) this.breaker.record(method !== "GET", error);
       this.#options.onRequest?.({ method, route, error });
-      if (!error) return !(reply instanceof HetznerError) && isRecord(reply.body) ? reply.body : {};
+      const answer = reply instanceof HetznerError ? undefined : reply;
+      if (method !== "GET") {
+        const correlationID = answer && correlationIDOf(answer);
+        this.#options.onWrite?.({ ...describeWrite(method, path, body, answer?.body), caller, error, correlationID });
+      }
+      if (!error) return isRecord(answer?.body) ? answer.body : {};
       if (error.status !== 429 || tries === RATE_LIMIT_TRIES) throw error;
     }
   }
@@ -121,14 +171,14 @@ export class CloudClient {
     }
   }
 
-  #errorOf({ status, headers, body }: Reply, request: string): HetznerError | undefined {
+  #errorOf(reply: Reply, request: string): HetznerError | undefined {
+    const { status, body } = reply;
     if (status === 204) return undefined;
     if (status >= 200 && status < 300) return isRecord(body) ? undefined : malformed("something other than JSON");
     const parsed = parseErrorBody(status, body);
     const code = status === 429 ? "rate_limit_exceeded" : parsed.code;
     const message = `Hetzner answered ${request} with ${code}: ${redact(parsed.message, this.#options.token)}`;
-    const correlationID = headers["x-correlation-id"]?.toString();
-    return new HetznerError(code, message, { status, unclear: status >= 500, correlationID });
+    return new HetznerError(code, message, { status, unclear: status >= 500, correlationID: correlationIDOf(reply) });
   }
 }
 
@@ -140,22 +190,15 @@ function pagination(body: Body): Body {
   return isRecord(body.meta) && isRecord(body.meta.pagination) ? body.meta.pagination : {};
 }
 
-function malformed(what: string): HetznerError {
-  return new HetznerError("malformed_reply", `Hetzner answered with ${what}.`, { unclear: true });
+/** A full page that does not say whether another follows must not pass for the whole list. */
+function isLastPage(body: Body, { items, unreadable }: Listing<unknown>): boolean {
+  const [next, size] = [pagination(body).next_page, items.length + unreadable.length];
+  if (size === 0 || next === null) return true;
+  if (typeof next === "number") return false;
+  if (next === undefined && size < PAGE_SIZE) return true;
+  throw malformed("a list that does not say where it ends");
 }
 
-function identified(value: unknown): boolean {
-  return isRecord(value) && Number.isSafeInteger(value.id);
-}
-
-export function itemOf<T extends { id: number }>(body: Body, field: string): T {
-  if (!identified(body[field])) throw malformed(`a reply that lacks "${field}"`);
-  return body[field] as T;
-}
-
-/** A reply without its list must never read as an empty list. */
-export function itemsOf<T extends { id: number }>(body: Body, field: string): T[] {
-  const items = body[field];
-  if (!Array.isArray(items) || !items.every(identified)) throw malformed(`a reply that lacks "${field}"`);
-  return items as T[];
+function correlationIDOf({ headers }: Reply): string | undefined {
+  return headers["x-correlation-id"]?.toString();
 }

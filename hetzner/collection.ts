@@ -4,11 +4,15 @@ import { RecentMap } from "../lib/recent-map.ts";
 import { Serial } from "../lib/serial.ts";
 import { actionsIn, type ActionTracker, describeFailure } from "./actions.ts";
 import type { Caller } from "./budget.ts";
-import { type CloudClient, itemOf, type Query } from "./client.ts";
+import type { CloudClient, Method, Query } from "./client.ts";
 import { hasCode, HetznerError, unless } from "./errors.ts";
+import { Lister } from "./lister.ts";
 import { MultiMap } from "./multi-map.ts";
-import { carries, LABEL, ownershipIn } from "./ownership.ts";
-import type { Labels, Resource } from "./wire.ts";
+import { carries, LABEL, ownershipIn, selectorOf } from "./ownership.ts";
+import { type Body, type Listing, sortOut, type Unreadable, UnreadableError, whole } from "./replies.ts";
+import { Unreadables } from "./unreadables.ts";
+import type { Action, Labels, Resource } from "./wire.ts";
+import { describeWrite, type EndedWrite } from "./writes.ts";
 
 /** How often a reference that resolves to nothing may cause a new list. */
 export const MISS_REFRESH_MS = 30_000;
@@ -23,6 +27,8 @@ export interface CollectionOptions<T> {
   client: CloudClient;
   clock: Clock;
   actions: ActionTracker;
+  /** Aborts when the project closes. */
+  signal: AbortSignal;
   /** The name of one item in replies, such as `load_balancer`. */
   kind: string;
   /** A label that everything in the collection has. Without it the collection holds the whole project. */
@@ -31,12 +37,21 @@ export interface CollectionOptions<T> {
   trim?: (item: T) => T;
   /** `item` is the last known state of something that appeared, changed or went. */
   onChange(item: T): void;
+  onWriteEnded?: ((write: EndedWrite, caller: Caller) => void) | undefined;
 }
 
 export interface CreateRequest {
   readonly name: string;
   readonly labels: Labels;
   readonly [field: string]: unknown;
+}
+
+interface WriteRequest {
+  readonly method: Exclude<Method, "GET">;
+  readonly path: string;
+  readonly body?: object | undefined;
+  /** Whether the write ends only with its actions. */
+  readonly wait?: boolean;
 }
 
 /** The cache of one kind of resource, fed by lists and by the replies to our own writes. */
@@ -48,29 +63,28 @@ export class Collection<T extends Resource> {
   readonly #byCluster = new MultiMap<string, number>();
   /** When the request began that last told us about each ID, so that a slower, older reply cannot undo it. */
   readonly #knownAt = new Map<number, number>();
+  readonly #unreadable = new Unreadables();
   readonly #writes = new Serial<number>();
   readonly #createActions = new RecentMap<number, number>(2000);
+  readonly #lister: Lister;
   #lastStamp = 0;
   #invalidatedAtMs = -Infinity;
-  #listedAtMs: number | undefined;
-  #listing: Promise<void> | undefined;
-  /** Set while lists fail one after another. */
-  #failed: { error: HetznerError; times: number; atMs: number } | undefined;
 
   constructor(options: CollectionOptions<T>) {
     this.options = options;
     this.kind = options.kind;
     this.path = `/${options.kind}s`;
+    this.#lister = new Lister({ clock: options.clock, signal: options.signal, list: (caller) => this.#list(caller) });
   }
 
   /** When the last complete list began. */
   get listedAtMs(): number | undefined {
-    return this.#listedAtMs;
+    return this.#lister.listedAtMs;
   }
 
   /** Lists keep failing. The breaker misses that when only a later page fails. */
   get unlistable(): boolean {
-    return (this.#failed?.times ?? 0) > 1;
+    return this.#lister.keepsFailing;
   }
 
   get size(): number {
@@ -78,12 +92,8 @@ export class Collection<T extends Resource> {
   }
 
   /** Makes sure that a complete list began within `maxAgeMs`. Callers at the same time share one. */
-  async load(caller: Caller, maxAgeMs = Infinity): Promise<void> {
-    const oldestMs = Math.max(this.stamp() - maxAgeMs, this.#invalidatedAtMs);
-    while (this.#listedAtMs === undefined || this.#listedAtMs < oldestMs) {
-      this.#listing ??= this.#listUnlessFailing(caller).finally(() => (this.#listing = undefined));
-      await this.#listing;
-    }
+  load(caller: Caller, maxAgeMs = Infinity): Promise<void> {
+    return this.#lister.require(Math.max(this.stamp() - maxAgeMs, this.#invalidatedAtMs), caller);
   }
 
   /** Hetzner refused something that the cache showed: it is listed again when next needed, at a bounded rate. */
@@ -110,41 +120,73 @@ export class Collection<T extends Resource> {
     const find = (): T | undefined => (id === undefined ? this.all().find((item) => item.name === name) : this.get(id));
     await this.load(caller);
     if (!find()) await this.load(caller, MISS_REFRESH_MS);
+    if (!find()) this.requireReadable({ id, name });
     return find();
+  }
+
+  /** Throws if that item is unreadable. Call it before taking a miss in the cache for absence. */
+  requireReadable(reference: Reference): void {
+    const item = this.#unreadable.matching(reference);
+    if (item) throw new UnreadableError(item);
+  }
+
+  /**
+   * Throws if an unreadable item carries `labels`, so that the cache is not the whole truth about their owner. It costs
+   * a request only while some item may: Hetzner can select by labels that it fails to show.
+   */
+  async accountFor(labels: Labels, caller: Caller): Promise<void> {
+    if (this.#unreadable.isEmpty) return;
+    const known = new Set(this.all().flatMap((item) => (carries(item, labels) ? item.id : [])));
+    // The cache shows the last readable state, which must not pass for the present one.
+    for (const id of known) if (this.#unreadable.has(id)) await this.read(id, caller);
+    const suspects = this.#unreadable.mayCarry(labels).filter(({ id }) => !this.get(id ?? 0));
+    if (suspects.length === 0) return;
+    const found = await this.search({ label_selector: selectorOf(labels) }, caller);
+    // It is readable again, but the caller has already acted on a cache that lacked it.
+    const healed = suspects.find(({ id }) => found.some((item) => (id ?? item.id) === item.id && !known.has(item.id)));
+    if (healed) throw new UnreadableError(healed);
   }
 
   /** Reads one item afresh. Undefined means that Hetzner answered 404. */
   async read(id: number, caller: Caller): Promise<T | undefined> {
     const startedAt = this.stamp();
-    const body = await unless(["not_found"], this.options.client.get(`${this.path}/${id}`, {}, caller));
-    const item = body && itemOf<T>(body, this.kind);
+    const item = await this.options.client.find<T>(this.kind, id, caller).catch((error: unknown) => {
+      if (error instanceof UnreadableError) this.#learnUnreadable(error.item, startedAt);
+      throw error;
+    });
     this.learn(id, item, startedAt);
     return item && (this.get(id) ?? item);
   }
 
-  /** Lists afresh what matches `query`, and caches it. */
+  /** Lists afresh what matches `query`, and caches it. Throws if any of it is unreadable. */
   async search(query: Query, caller: Caller): Promise<T[]> {
+    return whole(await this.refresh(query, caller));
+  }
+
+  /** As `search`, for a caller that only wants the cache filled. */
+  async refresh(query: Query, caller: Caller): Promise<Listing<T>> {
+    const { client, trim } = this.options;
     const startedAt = this.stamp();
-    const items = await this.options.client.list<T>(this.path, { ...query, sort: "id:asc" }, caller, this.options.trim);
-    for (const item of items) this.learn(item.id, item, startedAt);
-    return items;
+    const listing = await client.listReadable<T>(this.path, { ...query, sort: "id:asc" }, caller, trim);
+    for (const item of listing.items) this.learn(item.id, item, startedAt);
+    for (const item of listing.unreadable) this.#learnUnreadable(item, startedAt);
+    return listing;
   }
 
   /** Sends one create. `Once` is what makes a repeat safe. */
   async create(request: CreateRequest, caller: Caller): Promise<T> {
-    const reply = await this.options.client.write("POST", this.path, request, caller);
-    const created = itemOf<T>(reply, this.kind);
-    for (const action of actionsIn(reply).slice(0, 1)) this.#createActions.set(created.id, action.id);
-    this.learn(created.id, created, this.stamp());
-    return this.get(created.id) ?? created;
+    const reply = await this.write({ method: "POST", path: this.path, body: request }, caller);
+    const created = this.#learnWritten(reply);
+    const [action] = sortOut<Action>("action", [reply.action]).items;
+    if (action) this.#createActions.set(created.id, action.id);
+    return created;
   }
 
   /** Hetzner's words, if this process created the item and the action of that create failed. */
   async createFailure(id: number, caller: Caller): Promise<string | undefined> {
     const actionID = this.#createActions.get(id);
-    const reply =
-      actionID && (await unless(["not_found"], this.options.client.get(`/actions/${actionID}`, {}, caller)));
-    const [action] = reply ? actionsIn(reply) : [];
+    const action =
+      actionID === undefined ? undefined : await this.options.client.find<Action>("action", actionID, caller);
     return action?.status === "error" ? describeFailure(action) : undefined;
   }
 
@@ -166,9 +208,7 @@ export class Collection<T extends Resource> {
       const current = change.relabel && (await this.read(id, caller));
       if (change.relabel && !current) throw new HetznerError("not_found", `The ${this.noun} ${id} no longer exists.`);
       const body = { name: change.name, labels: current ? change.relabel?.(current.labels) : change.labels };
-      const updated = itemOf<T>(await this.options.client.write("PUT", `${this.path}/${id}`, body, caller), this.kind);
-      this.learn(id, updated, this.stamp());
-      return this.get(id) ?? updated;
+      return this.#learnWritten(await this.write({ method: "PUT", path: `${this.path}/${id}`, body }, caller));
     });
   }
 
@@ -179,8 +219,7 @@ export class Collection<T extends Resource> {
   act(id: number, command: string, body: object, caller: Caller, expect?: (item: T) => T): Promise<void> {
     return this.#writes.run(id, async () => {
       try {
-        const reply = await this.options.client.write("POST", `${this.path}/${id}/actions/${command}`, body, caller);
-        await Promise.all(actionsIn(reply).map((action) => this.options.actions.wait(action)));
+        await this.write({ method: "POST", path: `${this.path}/${id}/actions/${command}`, body, wait: true }, caller);
       } catch (error) {
         if (!hasCode(error, "budget_exhausted")) await this.read(id, caller).catch(() => {});
         throw error;
@@ -194,11 +233,7 @@ export class Collection<T extends Resource> {
   /** Deletes, and waits for the action if there is one. Something that is already gone counts as deleted. */
   delete(id: number, caller: Caller): Promise<void> {
     return this.#writes.run(id, async () => {
-      const reply = await unless(
-        ["not_found"],
-        this.options.client.write("DELETE", `${this.path}/${id}`, undefined, caller),
-      );
-      await Promise.all(actionsIn(reply ?? {}).map((action) => this.options.actions.wait(action)));
+      await unless(["not_found"], this.write({ method: "DELETE", path: `${this.path}/${id}`, wait: true }, caller));
       this.learn(id, undefined, this.stamp());
     });
   }
@@ -219,14 +254,47 @@ export class Collection<T extends Resource> {
     return this.#lastStamp;
   }
 
+  /** Every write goes through here, which is what makes the audit trail complete. */
+  protected async write({ method, path, body, wait }: WriteRequest, caller: Caller): Promise<Body> {
+    const { client, actions, onWriteEnded } = this.options;
+    const { id = 0 } = describeWrite(method, path, body, undefined);
+    // Whoever decided on this write saw an old state, with labels that may have changed since.
+    if (this.#unreadable.has(id)) this.requireReadable({ id });
+    const cachedName = this.get(id)?.name;
+    const report = (reply: Body | undefined, error?: HetznerError): void => {
+      const write = describeWrite(method, path, body, reply);
+      onWriteEnded?.({ ...write, name: write.name ?? cachedName, error }, caller);
+    };
+    try {
+      const reply = await client.write(method, path, body, caller);
+      if (wait) await Promise.all(actionsIn(reply).map((action) => actions.wait(action)));
+      report(reply);
+      return reply;
+    } catch (error) {
+      if (error instanceof HetznerError) report(undefined, error);
+      throw error;
+    }
+  }
+
+  /** The IDs of the items that are unreadable. The cache keeps the last readable state of those that had one. */
+  protected get unreadableIDs(): number[] {
+    return this.#unreadable.ids;
+  }
+
   /** A list alone never proves absence: a deletion between two pages hides a live item, and lists can lag. */
-  protected async confirmMissing(candidates: readonly T[], listedAt: number, caller: Caller): Promise<void> {
-    for (const { id } of candidates) if ((this.#knownAt.get(id) ?? 0) < listedAt) await this.read(id, caller);
+  protected async confirmMissing(
+    candidates: readonly { id: number }[],
+    listedAt: number,
+    caller: Caller,
+  ): Promise<void> {
+    for (const { id } of candidates)
+      if ((this.#knownAt.get(id) ?? 0) < listedAt) await unless(["unreadable_reply"], this.read(id, caller));
   }
 
   protected learn(id: number, reply: T | undefined, asOf: number): void {
     if ((this.#knownAt.get(id) ?? 0) > asOf) return;
     this.#knownAt.set(id, asOf);
+    this.#unreadable.delete(id);
     const before = this.#items.get(id);
     const { selector, trim } = this.options;
     const belongs = reply && (selector === undefined || selector in reply.labels);
@@ -245,27 +313,29 @@ export class Collection<T extends Resource> {
     if (after) this.options.onChange(after);
   }
 
-  /** Without the pause, each waiting reconciler would pay for the first pages again. */
-  async #listUnlessFailing(caller: Caller): Promise<void> {
-    const { clock } = this.options;
-    const { error, times = 0, atMs = 0 } = this.#failed ?? {};
-    if (times > 1 && clock.now() < atMs + Math.min(MISS_REFRESH_MS, 1000 * 2 ** times)) throw error;
-    try {
-      await this.#list(caller);
-      this.#failed = undefined;
-    } catch (cause) {
-      if (cause instanceof HetznerError && cause.unclear)
-        this.#failed = { error: cause, times: times + 1, atMs: clock.now() };
-      throw cause;
-    }
+  #learnWritten(reply: Body): T {
+    const listing = sortOut<T>(this.kind, [reply[this.kind]]);
+    for (const item of listing.unreadable) this.#learnUnreadable(item, this.stamp());
+    const [item] = whole(listing) as [T];
+    this.learn(item.id, item, this.stamp());
+    return this.get(item.id) ?? item;
   }
 
-  async #list(caller: Caller): Promise<void> {
+  #learnUnreadable(item: Unreadable, asOf: number): void {
+    if (item.id !== undefined) {
+      if ((this.#knownAt.get(item.id) ?? 0) > asOf) return;
+      this.#knownAt.set(item.id, asOf);
+    }
+    this.#unreadable.set(item);
+  }
+
+  async #list(caller: Caller): Promise<number> {
     const startedMs = this.stamp();
-    await this.search({ label_selector: this.options.selector }, caller);
-    await this.confirmMissing(this.all(), startedMs, caller);
-    this.#listedAtMs = startedMs;
+    const { unreadable } = await this.refresh({ label_selector: this.options.selector }, caller);
+    if (unreadable.every(({ id }) => id !== undefined)) this.#unreadable.delete(undefined);
+    await this.confirmMissing([...this.all(), ...this.unreadableIDs.map((id) => ({ id }))], startedMs, caller);
     const expiredMs = startedMs - LONGEST_READ_MS;
     for (const [id, atMs] of this.#knownAt) if (atMs < expiredMs) this.#knownAt.delete(id);
+    return startedMs;
   }
 }

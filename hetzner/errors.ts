@@ -14,7 +14,7 @@ interface Particulars {
 
 /**
  * `code` is Hetzner's error code, or one of ours:
- * `connection_lost`, `malformed_reply`, `api_unreachable` and `budget_exhausted` from the client;
+ * `connection_lost`, `malformed_reply`, `unreadable_reply`, `api_unreachable` and `budget_exhausted` from the client;
  * `name_taken` and `not_listed_yet` from a create; `action_failed` and `action_pending` from an action.
  */
 export class HetznerError extends Error {

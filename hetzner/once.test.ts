@@ -82,6 +82,7 @@ class World {
   read = async (id) => this.resources.find((each) => each.id === id);
   load = async () => void (this.cache = this.listed());
   requireWritable = () => {};
+  accountFor = async () => {};
   search = async ({ name }) => this.listed().filter((each) => each.name === name);
 
   create = async (request) => {

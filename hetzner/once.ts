@@ -7,6 +7,7 @@
  * ownership labels tell our earlier try from a stranger's resource. A clear refusal withdraws the intent. Any other
  * failure leaves the create in doubt for `SETTLE_MS`, and so does an intent that another process stored, as after a
  * restart, a move or a change of token. An owner may let go only after a read that began once every doubt had ended.
+ * While a resource of the owner is unreadable (see replies.ts), the owner neither creates nor lets go.
  * An action that must not be repeated without limit, such as a reboot, works the same way: it is counted first, and
  * only a clear refusal takes the count back.
  */
@@ -16,6 +17,7 @@ import type { Caller } from "./budget.ts";
 import { Collection, type CreateRequest } from "./collection.ts";
 import { hasCode, HetznerError } from "./errors.ts";
 import { carries, LABEL, ownershipIn } from "./ownership.ts";
+import { claimsOf } from "./unreadables.ts";
 import type { Labels, Resource } from "./wire.ts";
 
 /** How long after an unclear reply a create may still turn up in a list. */
@@ -53,7 +55,7 @@ interface Doubt {
 
 type Creatable<T extends Resource> = Pick<
   Collection<T>,
-  "noun" | "holderOf" | "read" | "search" | "create" | "requireWritable"
+  "noun" | "holderOf" | "read" | "search" | "create" | "requireWritable" | "accountFor"
 >;
 
 /** The creates of one project whose outcome is unknown. */
@@ -85,6 +87,7 @@ export class Once {
     try {
       const holder = await this.#holderOf(kind, request.name, labels, caller);
       if (holder) return this.#claim(kind, holder, labels);
+      await kind.accountFor(labels, caller);
       kind.requireWritable();
       await intent?.store(request.name);
       return await this.#send(kind, request, labels, caller);
@@ -105,12 +108,15 @@ export class Once {
   /** Resolves to 0 once the caches of `kinds` are the last word on what the owner has, or else to the time to wait. */
   async confirm(
     holdings: Holdings,
-    kinds: readonly Pick<Collection<Resource>, "load">[],
+    kinds: readonly Pick<Collection<Resource>, "load" | "accountFor">[],
     caller: Caller,
   ): Promise<number> {
     const waitMs = this.settledAtMs(holdings) - this.#clock.now();
     if (waitMs > 0) return waitMs;
-    for (const kind of kinds) await kind.load(caller, 0);
+    for (const kind of kinds) {
+      await kind.load(caller, 0);
+      for (const claim of claimsOf(holdings.labels)) await kind.accountFor(claim, caller);
+    }
     return 0;
   }
 

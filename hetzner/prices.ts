@@ -1,14 +1,7 @@
-import { isRecord } from "../lib/json.ts";
 import type { Caller } from "./budget.ts";
 import { CloudClient } from "./client.ts";
-import type { Price } from "./wire.ts";
-
-/** What no server or load balancer type says. */
-export interface Pricing {
-  currency: string;
-  primary_ips: { type: string; prices: Price[] }[];
-  volume: { price_per_gb_month: { net: string } };
-}
+import { checked } from "./replies.ts";
+import type { Price, Pricing } from "./wire.ts";
 
 /** Net, in the project's currency. */
 export interface Rate {
@@ -20,10 +13,7 @@ export const FREE: Rate = { hourly: 0, monthly: 0 };
 const HOURS_PER_MONTH = 730;
 
 export async function readPricing(client: Pick<CloudClient, "get">, caller: Caller): Promise<Pricing> {
-  const { pricing } = await client.get("/pricing", {}, caller);
-  if (!isRecord(pricing) || !Array.isArray(pricing.primary_ips) || !isRecord(pricing.volume))
-    throw new Error("Hetzner answered without its prices.");
-  return pricing as unknown as Pricing;
+  return checked("pricing", (await client.get("/pricing", {}, caller)).pricing);
 }
 
 /** Net, as Hetzner's decimal string. */

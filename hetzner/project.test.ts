@@ -1,53 +1,6 @@
-import { test as base, expect } from "vitest";
-import { startSimulator } from "../simulator/index.ts";
-import { fastClock } from "../test/support/clock.ts";
+import { expect } from "vitest";
 import { eventually } from "../test/support/eventually.ts";
-import { LABEL, ownerLabels } from "./ownership.ts";
-import { Project } from "./project.ts";
-
-const cluster = { id: "0123456789abcdef", namespace: "team", name: "prod" };
-const labelsOf = (name) => ownerLabels(cluster, { kind: "HetznerMachine", name });
-const aServer = (name) => ({
-  name,
-  labels: labelsOf(name),
-  server_type: "cx23",
-  image: "ubuntu-24.04",
-  location: "fsn1",
-});
-
-const test = base.extend({
-  world: async ({ signal }, use) => {
-    const clock = fastClock(200);
-    const simulator = await startSimulator({ clock });
-    const cloud = simulator.addProject();
-    const opened = [];
-    const open = (options = {}) => {
-      const project = new Project({
-        token: cloud.token,
-        endpoint: simulator.url,
-        userAgent: "test",
-        clock,
-        serverSelector: LABEL.clusterID,
-        ...options,
-      });
-      opened.push(project);
-      return project;
-    };
-    const fill = (count) =>
-      Array.from({ length: count }, (_, index) => cloud.asUser("POST", "/servers", aServer(`s-${index}`)).server);
-    await use({
-      clock,
-      simulator,
-      cloud,
-      open,
-      fill,
-      caller: { priority: "create", lane: "a", signal, patient: true },
-    });
-    for (const project of opened) project.close();
-    await simulator.close();
-    clock.stop();
-  },
-});
+import { aServerOf, test } from "../test/support/project-client.ts";
 
 test("keeps no part of the token in the error of a 429", async ({ world: { cloud, open, caller } }) => {
   const message = `limit of 3600 requests per hour for token '${cloud.token.slice(0, 32)}...' reached (${cloud.token.slice(0, 20)})`;
@@ -61,7 +14,7 @@ test("keeps no part of the token in the error of a 429", async ({ world: { cloud
 
 test("sends no write once it is told that the lease has gone", async ({ world: { cloud, open, caller } }) => {
   const project = open({ beforeWrite: () => expect.unreachable("no lease") });
-  await expect(project.servers.create(aServer("a"), caller)).rejects.toThrow("no lease");
+  await expect(project.servers.create(aServerOf("a"), caller)).rejects.toThrow("no lease");
   await project.servers.load(caller);
   expect(cloud.writes()).toEqual([]);
 });
@@ -74,7 +27,7 @@ test("stops asking with a revoked token, and stops writing with a read-only one"
   cloud.revokeToken(cloud.token);
   for (let count = 0; count < 5; count++) {
     await expect(revoked.networks.load(caller)).rejects.toMatchObject({ code: "unauthorized" });
-    await expect(reader.servers.create(aServer("a"), caller)).rejects.toMatchObject({ code: "token_readonly" });
+    await expect(reader.servers.create(aServerOf("a"), caller)).rejects.toMatchObject({ code: "token_readonly" });
   }
   await reader.networks.load(caller);
   expect([revoked.health, reader.health]).toEqual(["unauthorized", "token_readonly"]);
@@ -129,7 +82,7 @@ test("watches an idle fleet by its count, and sweeps when that differs or is mis
 
 test("follows sixty boots with shared requests", async ({ world: { cloud, open, caller } }) => {
   const project = open();
-  await Promise.all(Array.from({ length: 60 }, (_, index) => project.servers.create(aServer(`s-${index}`), caller)));
+  await Promise.all(Array.from({ length: 60 }, (_, index) => project.servers.create(aServerOf(`s-${index}`), caller)));
   await eventually(() => project.servers.all().every(({ status }) => status === "running"));
   expect(Object.keys(cloud.requestCounts()).toSorted()).toEqual(["GET /servers", "POST /servers"]);
   expect(cloud.requestCounts()["GET /servers"]).toBeLessThan(30);

@@ -42,6 +42,7 @@ export interface ProjectOptions extends ClientOptions {
   serverSelector?: string | undefined;
   /** While this says no, the servers are checked every few minutes only. Without it they are always watched. */
   watchServers?: (() => boolean) | undefined;
+  onWriteEnded?: CollectionOptions<Resource>["onWriteEnded"];
 }
 
 /** Stands for a token wherever one must be recognised later. The token cannot be recovered from it. */
@@ -91,15 +92,17 @@ export class Project {
       client,
       clock,
       actions,
+      signal,
       kind,
+      onWriteEnded: options.onWriteEnded,
       onChange: (resource) => this.#emit({ type: "changed", kind, resource }),
     });
     const onRead = (ownerKey: string): void => this.#emit({ type: "read", ownerKey });
     this.client = client;
-    this.catalogue = new Catalogue(client, clock);
+    this.catalogue = new Catalogue(client, clock, signal);
     this.once = new Once(clock);
     this.stock = new Stock(clock, random);
-    this.servers = new Servers({ ...of("server"), selector: options.serverSelector, signal, onRead });
+    this.servers = new Servers({ ...of("server"), selector: options.serverSelector, onRead });
     this.networks = new Collection(of("network"));
     this.loadBalancers = new Collection({ ...of("load_balancer"), trim: withoutTraffic });
     this.firewalls = new Collection(of("firewall"));

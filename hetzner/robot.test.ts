@@ -2,8 +2,14 @@ import { expect } from "vitest";
 import { type Session, test } from "../test/support/simulator-session.ts";
 import { Robot } from "./robot.ts";
 
-function robotOf({ simulator, clock }: Session) {
-  return new Robot({ clock, endpoint: simulator.robotUrl, userAgent: "test", signal: new AbortController().signal });
+function robotOf({ simulator, clock }: Session, options = {}) {
+  return new Robot({
+    clock,
+    endpoint: simulator.robotUrl,
+    userAgent: "test",
+    signal: new AbortController().signal,
+    ...options,
+  });
 }
 
 test("clusters with the same credentials share one list, and an empty account is an empty list", async ({ api }) => {
@@ -30,7 +36,7 @@ test("clusters with bad passwords never lock out the others", async ({ api }) =>
   );
   expect(api.simulator.robot.lockedOut).toBe(false);
   expect(await robot.account(good).read(server_number)).toBeDefined();
-  api.clock.advance(24 * 3_600_000);
+  api.clock.advance(59 * 60_000);
   await expect(bad[0]?.read(1)).rejects.toMatchObject({ code: "robot_unauthorized" });
   expect(api.simulator.robot.requests.filter(({ status }) => status === 401)).toHaveLength(2);
 });
@@ -54,4 +60,45 @@ test("a limit or maintenance is an error and never absence, and a limit pauses t
   robot.limits["GET /server/{n}"] = 0;
   for (const _ of [1, 2]) await expect(account.read(1)).rejects.toMatchObject({ code: "robot_rate_limited" });
   expect(robot.requests).toHaveLength(2);
+});
+
+test("credentials that were refused just after a start are tried again in an hour", async ({ api }) => {
+  const credentials = { user: "new", password: "not valid yet" };
+  const account = robotOf(api).account(credentials);
+  await expect(account.servers(0)).rejects.toMatchObject({ code: "robot_unauthorized" });
+  api.simulator.robot.addAccount(credentials);
+
+  api.clock.advance(3_600_000);
+
+  expect(await account.servers(0)).toEqual([]);
+});
+
+test("bad credentials are tried hourly, and never three within ten minutes", async ({ api }) => {
+  const client = robotOf(api);
+  const accounts = ["a", "b", "c"].map((user) => client.account({ user, password: "wrong" }));
+  for (let minute = 0; minute < 170; minute += 5) {
+    for (const account of accounts) await account.servers(0).catch(() => undefined);
+    api.clock.advance(5 * 60_000);
+  }
+  const times = api.simulator.robot.requests.map(({ time }) => time);
+  expect(times).toHaveLength(9);
+  expect(Math.min(...times.slice(2).map((time, index) => time - times[index]))).toBeGreaterThanOrEqual(600_000);
+});
+
+test("an odd dedicated server holds up no other, and never counts as gone", async ({ api }) => {
+  const credentials = api.simulator.robot.addAccount();
+  const [known, sound] = [credentials.addServer(), credentials.addServer()];
+  const reported = [];
+  const account = robotOf(api, { onUnreadable: ({ id }) => reported.push(id) }).account(credentials);
+  await account.servers(0);
+  known.server_ip = 7;
+  const unknown = credentials.addServer({ server_name: null });
+  api.clock.advance(1);
+
+  const listed = await account.servers(0);
+
+  expect(listed.map(({ server_number }) => server_number)).toEqual([sound.server_number, known.server_number]);
+  expect(listed[1].server_ip).toEqual(expect.any(String));
+  expect(reported).toEqual([known.server_number, unknown.server_number]);
+  await expect(account.read(unknown.server_number)).rejects.toMatchObject({ code: "unreadable_reply" });
 });

@@ -4,6 +4,7 @@ import { Serial } from "../lib/serial.ts";
 import { Allowance } from "./allowance.ts";
 import { HetznerError, parseErrorBody, unless } from "./errors.ts";
 import { digest } from "./ownership.ts";
+import { checked, type Listing, malformed, sortOut, type Unreadable } from "./replies.ts";
 import { exchange, type Reply } from "./transport.ts";
 import type { RobotServer } from "./wire.ts";
 
@@ -11,6 +12,8 @@ const DEFAULT_ENDPOINT = "https://robot-ws.your-server.de";
 /** Robot blocks the caller's address for this long after three failed logins. */
 const LOCKOUT_MS = 10 * 60_000;
 const SAFE_FAILED_LOGINS = 2;
+/** How often credentials are tried that have not worked since their last refusal. */
+const LOGIN_RETRY_MS = 60 * 60_000;
 const LIMIT_PAUSE_MS = 5 * 60_000;
 const POWER_MAX_AGE_MS = 2 * 60_000;
 /** Per endpoint. The tightest limit is 200 an hour, and the account's other clients need some of it. */
@@ -29,6 +32,7 @@ export interface RobotOptions {
   deadlineMs?: number | undefined;
   /** Ends all requests. They are shared between clusters, so no single caller may cancel one. */
   signal: AbortSignal;
+  onUnreadable?: ((item: Unreadable) => void) | undefined;
 }
 
 interface Login {
@@ -55,7 +59,7 @@ export class Robot {
     const login: Login = { credentials, worked: false, refusedUntilMs: 0 };
     // One request at a time, so that a bad password fails once and not three times side by side.
     const get = (path: string): Promise<unknown> => this.#line.run("requests", () => this.#get(login, path));
-    const account = this.#accounts.get(key) ?? new RobotAccount(this.#options.clock, get);
+    const account = this.#accounts.get(key) ?? new RobotAccount(this.#options, get);
     this.#accounts.set(key, account);
     return account;
   }
@@ -73,14 +77,15 @@ export class Robot {
     const { status, body } = await this.#send(login.credentials, path);
     if (status === 401) {
       this.#failedLoginsAtMs.push(clock.now());
-      // Credentials that worked get one more try, as the refusal may be a lockout that someone else caused.
-      login.refusedUntilMs = login.worked ? clock.now() + LOCKOUT_MS : Infinity;
+      // No refusal is final, as it may be a lockout that someone else caused.
+      login.refusedUntilMs = clock.now() + (login.worked ? LOCKOUT_MS : LOGIN_RETRY_MS);
       login.worked = false;
       throw refused();
     }
-    if (status < 500) login.worked = true;
-    if (status === 200) return body;
     const { code } = parseErrorBody(status, body);
+    // An error without Robot's code is a proxy's, and says nothing about the login.
+    if (status === 200 || (status < 500 && !code.startsWith("http_"))) login.worked = true;
+    if (status === 200) return body;
     if (code !== "RATE_LIMIT_EXCEEDED") throw new HetznerError(code, `Robot answered with ${code}.`, { status });
     endpoint.pausedUntilMs = clock.now() + LIMIT_PAUSE_MS;
     throw limited(LIMIT_PAUSE_MS);
@@ -105,21 +110,21 @@ export class Robot {
 
 /** The dedicated servers of one account. */
 export class RobotAccount {
-  readonly #clock: Clock;
+  readonly #options: RobotOptions;
   readonly #get: (path: string) => Promise<unknown>;
   readonly #power = new Map<number, { off: boolean; atMs: number }>();
   #servers: RobotServer[] = [];
   #listedAtMs = -Infinity;
   #listing: Promise<void> | undefined;
 
-  constructor(clock: Clock, get: (path: string) => Promise<unknown>) {
-    this.#clock = clock;
+  constructor(options: RobotOptions, get: (path: string) => Promise<unknown>) {
+    this.#options = options;
     this.#get = get;
   }
 
   /** From a list that is at most `maxAgeMs` old. Callers at the same time share one. */
   async servers(maxAgeMs: number): Promise<readonly RobotServer[]> {
-    if (this.#clock.now() - this.#listedAtMs > maxAgeMs) {
+    if (this.#options.clock.now() - this.#listedAtMs > maxAgeMs) {
       await (this.#listing ??= this.#list().finally(() => (this.#listing = undefined)));
     }
     return this.#servers;
@@ -127,48 +132,46 @@ export class RobotAccount {
 
   /** Reads one server afresh. Undefined means that Robot said that the account has no such server. */
   async read(number: number): Promise<RobotServer | undefined> {
-    const reply = this.#get(`/server/${number}`).then(serverIn);
+    const reply = this.#get(`/server/${number}`).then((body) => checked("dedicated_server", unwrap(body, "server")));
     return unless(["SERVER_NOT_FOUND"], reply);
   }
 
   /** False also for a model that cannot tell. */
   async isOff(number: number): Promise<boolean> {
     const known = this.#power.get(number);
-    if (known && this.#clock.now() - known.atMs < POWER_MAX_AGE_MS) return known.off;
-    const reply = await unless(["RESET_NOT_AVAILABLE"], this.#get(`/reset/${number}`));
-    const off = isRecord(reply) && isRecord(reply.reset) && reply.reset.operating_status === "shut off";
-    this.#power.set(number, { off, atMs: this.#clock.now() });
+    if (known && this.#options.clock.now() - known.atMs < POWER_MAX_AGE_MS) return known.off;
+    const reply = this.#get(`/reset/${number}`).then((body) => checked("reset", unwrap(body, "reset")));
+    const off = (await unless(["RESET_NOT_AVAILABLE"], reply))?.operating_status === "shut off";
+    this.#power.set(number, { off, atMs: this.#options.clock.now() });
     return off;
   }
 
   async #list(): Promise<void> {
     // Robot answers 404 for an empty list.
-    this.#servers = (await unless(["SERVER_NOT_FOUND"], this.#get("/server").then(serversIn))) ?? [];
-    this.#listedAtMs = this.#clock.now();
+    const { items, unreadable } =
+      (await unless(["SERVER_NOT_FOUND"], this.#get("/server").then(serversIn))) ?? serversIn([]);
+    for (const item of unreadable) this.#options.onUnreadable?.(item);
+    // An unreadable server keeps its last readable state.
+    const listed = new Set(items.map(({ server_number: number }) => number));
+    const kept = this.#servers.filter(
+      ({ server_number: number }) => !listed.has(number) && unreadable.some(({ id = number }) => id === number),
+    );
+    this.#servers = [...items, ...kept];
+    this.#listedAtMs = this.#options.clock.now();
   }
 }
 
-function serversIn(reply: unknown): RobotServer[] {
-  if (!Array.isArray(reply)) throw malformed();
-  return reply.map(serverIn);
+function serversIn(reply: unknown): Listing<RobotServer> {
+  if (!Array.isArray(reply)) throw malformed("something other than a list of dedicated servers");
+  return sortOut(
+    "dedicated_server",
+    reply.map((entry) => unwrap(entry, "server")),
+  );
 }
 
-function serverIn(reply: unknown): RobotServer {
-  const server = isRecord(reply) && isRecord(reply.server) ? reply.server : {};
-  if (typeof server.server_number !== "number") throw malformed();
-  const text = (field: string): string => (typeof server[field] === "string" ? server[field] : "");
-  return {
-    server_number: server.server_number,
-    server_name: text("server_name"),
-    server_ip: text("server_ip") || null,
-    server_ipv6_net: text("server_ipv6_net") || null,
-    product: text("product"),
-    dc: text("dc"),
-  };
-}
-
-function malformed(): HetznerError {
-  return new HetznerError("malformed_reply", "Robot answered with something other than servers.", { unclear: true });
+/** Robot wraps each item in an object with one field, in lists too. */
+function unwrap(reply: unknown, field: string): unknown {
+  return isRecord(reply) ? reply[field] : undefined;
 }
 
 function refused(): HetznerError {

@@ -2,11 +2,12 @@ import { shortHostName } from "../lib/host-name.ts";
 import { RecentMap } from "../lib/recent-map.ts";
 import { BootWatch } from "./boot-watch.ts";
 import type { Caller } from "./budget.ts";
-import { itemsOf, PAGE_SIZE } from "./client.ts";
+import { PAGE_SIZE } from "./client.ts";
 import { Collection, type CollectionOptions, type CreateRequest } from "./collection.ts";
 import { unless } from "./errors.ts";
 import { MultiMap } from "./multi-map.ts";
 import { carries, LABEL } from "./ownership.ts";
+import { whole } from "./replies.ts";
 import type { Action, Labels, PublicAddress, Server } from "./wire.ts";
 
 const IN_TRANSIT = new Set(["initializing", "starting", "stopping", "deleting"]);
@@ -15,7 +16,6 @@ const LONGEST_SWEEP_INTERVAL_MS = 15 * 60_000;
 const GATHER_MS = 500;
 
 export interface ServersOptions extends Omit<CollectionOptions<Server>, "kind" | "trim"> {
-  signal: AbortSignal;
   /** The servers of the owner with this key were read afresh, as `look` asked. */
   onRead(key: string): void;
 }
@@ -32,12 +32,10 @@ export class Servers extends Collection<Server> {
   /** Servers that we deleted, or that Hetzner answered 404 for. An ID is never used again. */
   readonly #gone = new RecentMap<number, true>(10_000);
   readonly #watch: BootWatch;
-  readonly #signal: AbortSignal;
   readonly #onRead: (key: string) => void;
 
   constructor(options: ServersOptions) {
     super({ ...options, kind: "server", trim: trimServer });
-    this.#signal = options.signal;
     this.#onRead = (key) => options.onRead(key);
     this.#watch = new BootWatch({
       clock: options.clock,
@@ -81,7 +79,7 @@ export class Servers extends Collection<Server> {
 
   /** A server leaves the account at once, so its action is not waited for. */
   override async delete(id: number, caller: Caller): Promise<void> {
-    await unless(["not_found"], this.options.client.write("DELETE", `/servers/${id}`, undefined, caller));
+    await unless(["not_found"], this.write({ method: "DELETE", path: `/servers/${id}` }, caller));
     this.learn(id, undefined, this.stamp());
     this.#gone.set(id, true);
   }
@@ -97,7 +95,7 @@ export class Servers extends Collection<Server> {
   /** Starts an action, such as `poweron`, without waiting for it. The server is looked at again shortly. */
   async command(server: Server, command: string, body: object | undefined, caller: Caller): Promise<void> {
     try {
-      await this.options.client.write("POST", `/servers/${server.id}/actions/${command}`, body, caller);
+      await this.write({ method: "POST", path: `/servers/${server.id}/actions/${command}`, body }, caller);
     } finally {
       const key = server.labels[LABEL.ownerKey];
       if (key) this.look(key, 3000);
@@ -111,7 +109,7 @@ export class Servers extends Collection<Server> {
       { sort: "id:desc", per_page: PAGE_SIZE },
       caller,
     );
-    return itemsOf<Action>(reply, "actions");
+    return whole(this.options.client.listingOf<Action>(reply, "actions"));
   }
 
   /** Has an owner's servers read, together with others, and the owner woken afterwards. */
@@ -155,7 +153,7 @@ export class Servers extends Collection<Server> {
 
   /**
    * Finds out cheaply whether a server has stopped or vanished: the count of running servers must agree with the
-   * cache, give or take those in transit. If it does not, or Hetzner gives none, everything is listed.
+   * cache, give or take those in transit or unreadable. If it does not, or Hetzner gives none, everything is listed.
    */
   async resync(caller: Caller): Promise<void> {
     const nowMs = this.options.clock.now();
@@ -196,7 +194,8 @@ export class Servers extends Collection<Server> {
     const tally = (): [running: number, possibly: number] => {
       const statuses = this.all().map((server) => server.status);
       const running = statuses.filter((status) => status === "running").length;
-      return [running, running + statuses.filter((status) => IN_TRANSIT.has(status)).length];
+      const unsure = statuses.filter((status) => IN_TRANSIT.has(status)).length + this.unreadableIDs.length;
+      return [running, running + unsure];
     };
     const before = tally();
     const count = await this.options.client.count(
@@ -217,11 +216,11 @@ export class Servers extends Collection<Server> {
     const caller: Caller = {
       priority: urgent ? "urgent" : "watch",
       lane: "inventory",
-      signal: this.#signal,
+      signal: this.options.signal,
       patient: true,
     };
     const startedMs = this.stamp();
-    await this.search({ label_selector: `${LABEL.ownerKey} in (${keys.join(",")})` }, caller);
+    await this.refresh({ label_selector: `${LABEL.ownerKey} in (${keys.join(",")})` }, caller);
     const cached = keys.flatMap((key) => this.ofOwner(key));
     await this.confirmMissing(cached, startedMs, caller);
     for (const key of keys) {

@@ -1,4 +1,4 @@
-/** The fields of the Cloud API that caphz uses. Replies hold more, and unknown values of any string. */
+/** The fields of the Cloud API that caphz uses. Replies hold more, and unknown values of any string. schemas.ts checks them. */
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -230,4 +230,32 @@ export interface RobotServer {
   readonly server_ipv6_net: string | null;
   readonly product: string;
   readonly dc: string;
+}
+
+/** The prices that no server type or load balancer type holds. */
+export interface Pricing {
+  readonly currency: string;
+  readonly primary_ips: readonly { readonly type: string; readonly prices: readonly Price[] }[];
+  readonly volume: { readonly price_per_gb_month: { readonly net: string } };
+}
+
+/** Each kind of item, by its name in replies. The last two are Robot's. */
+export interface Items {
+  server: Server;
+  network: Network;
+  firewall: Firewall;
+  certificate: Certificate;
+  load_balancer: LoadBalancer;
+  load_balancer_type: LoadBalancerType;
+  placement_group: PlacementGroup;
+  primary_ip: PrimaryIP;
+  volume: Volume;
+  server_type: ServerType;
+  location: Location;
+  ssh_key: SSHKey;
+  image: Image;
+  action: Action;
+  pricing: Pricing;
+  dedicated_server: RobotServer;
+  reset: { readonly operating_status?: string };
 }

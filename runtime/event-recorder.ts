@@ -59,6 +59,21 @@ export class EventRecorder {
     this.#record(object, "Warning", reason, message.slice(0, 1024));
   }
 
+  /**
+   * A Normal Event that records a change, so that each one counts: it is never held back as a repeat or as one of too
+   * many, and it uses up no room for warnings. The caller's own rate must be bounded.
+   */
+  audit(object: KubeObject, reason: string, message: string): void {
+    const event = this.#describe(object, timestamp(this.#options.clock.wallTime()));
+    if (this.#unsent.size >= remembered) return;
+    this.#unsent.add({
+      event: { ...event, type: "Normal", reason, message: message.slice(0, 1024), count: 1 },
+      created: false,
+      queuedAt: -Infinity,
+    });
+    this.#sendNext();
+  }
+
   /** Resolves when everything recorded so far is written or given up, or after the given real time. */
   async flush(deadlineMs = 30_000): Promise<void> {
     const deadline = AbortSignal.timeout(deadlineMs);

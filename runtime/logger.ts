@@ -37,7 +37,7 @@ export function isDefect(error: unknown): boolean {
 function serializeError(error: unknown, depth = 0): Record<string, unknown> {
   if (!(error instanceof Error)) return { message: String(error) };
   const fields: Record<string, unknown> = { type: error.name, message: error.message };
-  for (const name of ["code", "status", "reason"]) {
+  for (const name of ["code", "status", "reason", "correlationID"]) {
     const value: unknown = Reflect.get(error, name);
     if (typeof value === "string" || typeof value === "number") fields[name] = value;
   }

@@ -15,6 +15,8 @@ interface Answer {
   errorCode?: string;
   /** From a proxy: neither JSON nor rate limit headers. */
   bare?: boolean;
+  /** What a fault sends in place of `text`. Listeners still hear `text`. */
+  altered?: string;
 }
 
 interface Conversation {
@@ -163,6 +165,13 @@ export class CloudApi {
       case "dropReply":
         this.#serve(conversation, project);
         return this.#drop(conversation);
+      case "alter": {
+        const answer = this.#serve(conversation, project);
+        if (answer.errorCode || answer.text === "") return this.#send(conversation, answer);
+        const body = JSON.parse(answer.text) as Record<string, unknown>;
+        effect.edit(body);
+        return this.#send(conversation, { ...answer, altered: JSON.stringify(body) });
+      }
       case "hold": {
         const answer = effect.beforeEffect ? undefined : this.#serve(conversation, project);
         return fault.whenCleared(() => this.#send(conversation, answer ?? this.#serve(conversation, project)));
@@ -177,7 +186,7 @@ export class CloudApi {
     for (const listener of this.listeners) listener({ request: entry, requestBody: body, replyBody: undefined });
   }
 
-  #send({ entry, body, headers, response }: Conversation, { status, text, errorCode, bare }: Answer): void {
+  #send({ entry, body, headers, response }: Conversation, { status, text, errorCode, bare, altered }: Answer): void {
     const send = (): void => {
       entry.status = status;
       entry.errorCode = errorCode;
@@ -185,7 +194,7 @@ export class CloudApi {
       // Hetzner's own client fails on an empty body that claims to be JSON.
       const type = text === "" ? {} : { "Content-Type": "application/json" };
       response.writeHead(status, bare ? { "Content-Type": "text/html" } : { ...usual, ...type });
-      response.end(text);
+      response.end(altered ?? text);
       if (this.listeners.size === 0) return;
       const replyBody: unknown = bare ? text : text === "" ? undefined : JSON.parse(text);
       for (const listener of this.listeners) listener({ request: entry, requestBody: body, replyBody });

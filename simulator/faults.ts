@@ -6,6 +6,7 @@ export type RequestEffect =
   | { kind: "dropReply" }
   | { kind: "hang" }
   | { kind: "hold"; beforeEffect: boolean }
+  | { kind: "alter"; edit: (body: Record<string, unknown>) => void }
   | { kind: "before"; change: (request: LoggedRequest) => void };
 
 export type ActionEffect = { kind: "fail"; code: string; message: string } | { kind: "hang" };
@@ -86,6 +87,10 @@ export class FaultSet implements Faults {
 
   before(route: string, change: (request: LoggedRequest) => void, options?: FaultOptions): Fault {
     return this.#onRequest(route, { kind: "before", change }, options);
+  }
+
+  alter(route: string, edit: (body: Record<string, unknown>) => void, options?: FaultOptions): Fault {
+    return this.#onRequest(route, { kind: "alter", edit }, options);
   }
 
   failAction(command: string, options: ActionFaultOptions = {}): Fault {

@@ -230,6 +230,8 @@ export interface Faults {
   hold(route: string, options?: FaultOptions & { beforeEffect?: boolean }): Fault;
   /** Runs `change` just before the request is served, for example between two pages. */
   before(route: string, change: (request: LoggedRequest) => void, options?: FaultOptions): Fault;
+  /** Takes effect, and lets `edit` change the body of a successful reply before it is sent. */
+  alter(route: string, edit: (body: Record<string, unknown>) => void, options?: FaultOptions): Fault;
   /** Makes actions with this command, such as `start_server`, end in an error and without their effect. */
   failAction(command: string, options?: ActionFaultOptions): Fault;
   /** Keeps actions with this command running until `clear`. */

@@ -33,12 +33,12 @@ export function inPodRange(destination: string, podCIDRs: readonly string[]): bo
 export async function liveGateways(project: Project, networkID: number, caller: Caller): Promise<Map<string, number>> {
   // The inventory holds neither strangers' servers nor alias addresses.
   const slim = ({ id, status, private_net }: Member): Member => ({ id, status, private_net });
-  const members = await project.client.list<Member>("/servers", { sort: "id:asc" }, caller, slim);
-  // A deletion between two pages can hide a live server.
+  const { items: members } = await project.client.listReadable<Member>("/servers", { sort: "id:asc" }, caller, slim);
+  // A deletion between two pages can hide a live server, and an unreadable one is left out.
   const listed = new Set(members.map(({ id }) => id));
   for (const id of project.networks.get(networkID)?.servers.filter((each) => !listed.has(each)) ?? []) {
-    const reply = await unless(["not_found"], project.client.get(`/servers/${id}`, {}, caller));
-    if (reply) members.push(reply.server as Member);
+    const member = await project.client.find<Member>("server", id, caller);
+    if (member) members.push(member);
   }
   const addressesOf = ({ status, private_net: attachments }: Member): string[] =>
     attachments

@@ -55,13 +55,13 @@ export class ServiceReconciler {
     this.#waits.set(uid, waits);
     const warn = (reason: string, message: string): void =>
       service ? events.warning(service, reason, message) : logger.warn({ serviceUID: uid, reason }, message);
-    return { ...this.#cluster, uid, waits, warn, call: this.#cluster.caller("create", signal) };
+    return { ...this.#cluster, uid, waits, warn, call: this.#cluster.caller("create", signal, service) };
   }
 
   async #load({ project, call }: UIDScope): Promise<void> {
     await project.loadBalancers.load(call);
     if (!this.#certificatesUnseen) return;
-    await project.certificates.search({ label_selector: HCCM_LABEL }, call);
+    await project.certificates.refresh({ label_selector: HCCM_LABEL }, call);
     this.#certificatesUnseen = false;
   }
 

@@ -15,7 +15,10 @@ export async function clusterIDOf(kube: KubeClient, project: Project, caller: Ca
     unlessForbidden(kube.list(services, { namespace: "default", fieldSelector: "metadata.name=kubernetes", signal })),
   ]);
   const standIn = service?.metadata.uid;
-  if (namespace && standIn) await project.loadBalancers.load(caller);
+  if (namespace && standIn) {
+    await project.loadBalancers.load(caller);
+    await project.loadBalancers.accountFor({ [LABEL.clusterID]: standIn }, caller);
+  }
   const inUse = standIn && project.loadBalancers.owned({ [LABEL.clusterID]: standIn }).length > 0;
   const id = inUse ? standIn : (namespace?.metadata.uid ?? standIn);
   if (!id) throw new Error("Cannot read the namespace kube-system. Apply the role in config/cloud-controller-manager.");

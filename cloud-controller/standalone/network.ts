@@ -20,9 +20,8 @@ export async function networkIDOf(
   caller: Caller,
   logger: Logger,
 ): Promise<number> {
-  await networks.load(caller);
-  const byID = /^\d+$/.test(reference) ? networks.get(Number(reference)) : undefined;
-  const network = byID ?? networks.all().find(({ name }) => name === reference);
+  const byID = /^\d+$/.test(reference) ? await networks.resolve({ id: Number(reference) }, caller) : undefined;
+  const network = byID ?? (await networks.resolve({ name: reference }, caller));
   if (!network) {
     throw new Error(`The project has no network ${JSON.stringify(reference)}. Correct HCLOUD_NETWORK or the token.`);
   }

@@ -11,6 +11,7 @@ import type { CacheOptions, NodeContext } from "../context.ts";
 import { isReady, nodeCache } from "../nodes.ts";
 import { type ControllerPlan, controllersIn, runPlan } from "../plan.ts";
 import { ServerDirectory } from "../server-directory.ts";
+import { CLUSTER_SUBJECT, exportBudgets, reportingTo } from "../telemetry/index.ts";
 import { clusterIDOf } from "./cluster-id.ts";
 import { networkIDOf, type NetworkSettings } from "./network.ts";
 
@@ -42,7 +43,9 @@ export async function runStandalone(
 ): Promise<void> {
   const { clock, logger, mayWrite } = process;
   const { userAgent } = settings;
-  const robot = new Robot({ clock, userAgent, endpoint: settings.robotEndpoint, signal: stop });
+  const reporting = reportingTo(process);
+  const { onUnreadable } = reporting;
+  const robot = new Robot({ clock, userAgent, endpoint: settings.robotEndpoint, signal: stop, onUnreadable });
   const beforeWrite = (): void => {
     if (!mayWrite()) throw new Error("This process no longer holds the lease, so it writes nothing.");
   };
@@ -57,10 +60,12 @@ export async function runStandalone(
       clock,
       userAgent,
       beforeWrite,
+      ...reporting,
       // A server that stops or goes shows in its Node first.
       watchServers: () => context?.nodes.list().some((node) => !isReady(node)) ?? false,
     });
     signal.addEventListener("abort", () => project.close());
+    exportBudgets(process.registry, () => [[settings.clusterName, project]], signal);
     const account = credentials.robot && robot.account(credentials.robot);
     const servers = new ServerDirectory({ clock, project, robot: settings.robot && { ...settings.robot, account } });
     const rotation = nextCredentials(process, settings, credentials, signal).finally(() => over.abort());
@@ -123,7 +128,7 @@ async function contextOf(
   { project, servers }: Pick<NodeContext, "project" | "servers">,
   signal: AbortSignal,
 ): Promise<NodeContext> {
-  const caller: Caller = { priority: "urgent", lane: "cluster", signal };
+  const caller: Caller = { priority: "urgent", lane: settings.clusterName, signal };
   await project.servers.load(caller);
   const networkID = settings.network && (await networkIDOf(settings.network, project, caller, logger));
   const id = await clusterIDOf(kube, project, caller);
@@ -142,7 +147,12 @@ async function contextOf(
     cluster: { id, namespace: "kube-system", name: settings.clusterName },
     // Without the name, which is a flag and may change.
     labels: { [LABEL.clusterID]: id },
-    caller: (priority, callerSignal) => ({ ...caller, priority, signal: callerSignal }),
+    caller: (priority, callerSignal, subject = CLUSTER_SUBJECT) => ({
+      ...caller,
+      priority,
+      signal: callerSignal,
+      subject,
+    }),
     servers,
     networkID,
     defaultLocation: undefined,

@@ -5,6 +5,7 @@ import { nodeCache } from "../../cloud-controller/nodes.ts";
 import { type ControllerPlan, controllersIn, runPlan } from "../../cloud-controller/plan.ts";
 import type { RouteLedger } from "../../cloud-controller/route/ledger.ts";
 import { ServerDirectory, type ServerFence } from "../../cloud-controller/server-directory.ts";
+import { CLUSTER_SUBJECT } from "../../cloud-controller/telemetry/index.ts";
 import type { Allowance } from "../../hetzner/allowance.ts";
 import { type ClusterIdentity, clusterLabels } from "../../hetzner/ownership.ts";
 import type { Project } from "../../hetzner/project.ts";
@@ -170,18 +171,19 @@ export class Session {
       return cache;
     };
     const labels = clusterLabels(identity);
+    const events = new EventRecorder(shared);
     const lane = `${identity.namespace}/${identity.name}`;
     return {
       ...shared,
       mode: "hosted",
       nodes: informer(nodeCache),
       informer,
-      events: new EventRecorder(shared),
+      events,
       registry: manager.registry,
       project,
       cluster: identity,
       labels,
-      caller: (priority, signal) => ({ priority, lane, signal, allowance }),
+      caller: (priority, signal, subject = CLUSTER_SUBJECT) => ({ priority, lane, signal, allowance, subject, events }),
       servers: new ServerDirectory({
         clock: manager.clock,
         project,

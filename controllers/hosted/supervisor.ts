@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { controllersIn } from "../../cloud-controller/plan.ts";
+import { logUnreadable } from "../../cloud-controller/telemetry/index.ts";
 import { Allowance } from "../../hetzner/allowance.ts";
 import { Robot } from "../../hetzner/robot.ts";
 import { keyOf, KubeconfigError, parseUntrustedKubeconfig, ready, stalled, waiting } from "../../runtime/index.ts";
@@ -46,6 +47,7 @@ export class Supervisor implements Runnable, HostedControllers {
     const { caches, clock, hooks, options } = context;
     this.#context = context;
     this.#robot = new Robot({
+      onUnreadable: logUnreadable(context.logger),
       clock,
       endpoint: options.robotEndpoint,
       deadlineMs: options.hetznerDeadlineMs,

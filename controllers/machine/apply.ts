@@ -143,7 +143,8 @@ function warnOfRetirement({ context, project, caller, reconciliation }: MachineS
   const { conditions, object } = reconciliation;
   const warn = async (): Promise<Result> => {
     if (project.health !== "ok") return ready();
-    const notes = deprecationsOf(server, await project.catalogue.serverTypes({ ...caller, priority: "background" }));
+    const type = await project.catalogue.serverType(server.server_type.name, { ...caller, priority: "background" });
+    const notes = deprecationsOf(server, type ? [type] : []);
     if (notes && conditions.get("Deprecated")?.status !== "True") context.events.warning(object, "Deprecated", notes);
     if (notes)
       conditions.set(

@@ -1,7 +1,7 @@
 import type { Caller } from "../../hetzner/budget.ts";
 import { type ClusterIdentity, clusterLabels } from "../../hetzner/ownership.ts";
-import type { Pricing } from "../../hetzner/prices.ts";
 import { Project } from "../../hetzner/project.ts";
+import type { Pricing } from "../../hetzner/wire.ts";
 import { OWNED_KINDS, ownedOf } from "../shared/resources/index.ts";
 
 const VOLUMES_MAX_AGE_MS = 60 * 60_000;

@@ -29,18 +29,6 @@ const KNOWN_REASONS = new Set(Object.values(REASON_GROUPS).flatMap((group) => Ob
 
 export const GAUGES: readonly GaugeDefinition[] = [
   {
-    name: "caphz_hetzner_budget_remaining_requests",
-    help: "Requests that the project may still make, whoever spent the others.",
-    labelNames: ["project"],
-    read: perProject(({ client }) => Math.max(0, Math.floor(client.budget.remaining))),
-  },
-  {
-    name: "caphz_hetzner_budget_limit_requests",
-    help: "The size of the project's request budget.",
-    labelNames: ["project"],
-    read: perProject(({ client }) => client.budget.limit),
-  },
-  {
     name: "caphz_cluster_status",
     help: "1 for each HetznerCluster, with the reason of its Ready condition, or of a failing CredentialsReady.",
     labelNames: ["namespace", "cluster", "reason"],
@@ -74,12 +62,6 @@ export const GAUGES: readonly GaugeDefinition[] = [
     }),
   },
 ];
-
-/** No API names a project, and nothing of a token belongs in a label: the first cluster that uses it stands for it. */
-function perProject(read: (project: Project) => number): GaugeDefinition["read"] {
-  return ({ projects }) =>
-    projects.all().map((project) => [{ project: projects.holdersOf(project).toSorted()[0] ?? "" }, read(project)]);
-}
 
 function perCluster(read: (view: ClusterView, context: Context) => Sample[]): GaugeDefinition["read"] {
   return (context) =>

@@ -3,13 +3,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
+import { resultOf } from "../../cloud-controller/telemetry/metrics.ts";
 import { HetznerError } from "../../hetzner/errors.ts";
 import { Registry } from "../../runtime/index.ts";
 import { kustomize } from "../../scripts/templates.ts";
 import { parseManifests } from "../../test/support/manifests.ts";
 import { dashboardQueries, alertRules, lacksPromtool, promtool, PROMTOOL_HINT } from "../../test/support/monitoring.ts";
 import { timeProvisioning } from "./provisioning.ts";
-import { resultOf } from "./requests.ts";
 
 const root = join(import.meta.dirname, "../..");
 

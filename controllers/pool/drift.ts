@@ -56,7 +56,8 @@ export function driftOf(member: HetznerMachine, template: Template, server: Serv
 }
 
 function hasPermittedType({ server_type: type, location }: Server, spec: HetznerMachineSpec): boolean {
-  const price = hourlyPriceIn(type.prices, location.name);
+  // A price that Hetzner does not name is no reason to replace a server.
+  const price = hourlyPriceIn(type.prices, location.name) ?? "0";
   return (
     namedTypes(spec).includes(type.name) || (spec.requirements !== undefined && meets(type, price, spec.requirements))
   );

@@ -70,5 +70,6 @@ async function serverOf(
   if (access.state !== "ready") return { ...access, retryAfterMs: 30_000 };
   const { servers } = access.status.project;
   await servers.load(callerFor(member, "background", reconciliation.signal));
+  if (!servers.get(id)) servers.requireReadable({ id });
   return ready(servers.get(id));
 }

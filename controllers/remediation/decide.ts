@@ -14,6 +14,7 @@ const STARTUP_MS = 10 * 60_000;
 export const OUTAGES: ReadonlySet<string> = new Set<Reason>([
   "RateLimited",
   "APIUnreachable",
+  "UnreadableReply",
   "TokenInvalid",
   "TokenReadOnly",
   "WaitingForCredentials",

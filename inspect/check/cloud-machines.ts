@@ -119,7 +119,7 @@ const namesByProject = new WeakMap<ProjectView, string[]>();
 /** None if the name is right, and something else is wrong with the image. */
 async function imageNames(view: ProjectView, wanted: string): Promise<string[]> {
   const read = async (): Promise<string[]> =>
-    (await view.client.list<Image>("/images", { type: ["system", "snapshot"] }, view.caller)).flatMap(
+    (await view.client.listReadable<Image>("/images", { type: ["system", "snapshot"] }, view.caller)).items.flatMap(
       (image) => image.name ?? image.labels[NAME_LABEL] ?? [],
     );
   const names = namesByProject.get(view) ?? (await read());

@@ -1,8 +1,9 @@
 import { type Finding, quote, refuse } from "../../api/finding.ts";
 import type { ResourceRef } from "../../api/v1beta2/index.ts";
 import { Catalogue } from "../../hetzner/catalogue.ts";
-import { type Pricing, readPricing } from "../../hetzner/prices.ts";
-import type { LoadBalancerType, Location, ServerType } from "../../hetzner/wire.ts";
+import { readPricing } from "../../hetzner/prices.ts";
+import { type Listing, UnreadableError } from "../../hetzner/replies.ts";
+import type { LoadBalancerType, Location, Pricing, ServerType } from "../../hetzner/wire.ts";
 import { systemClock } from "../../lib/clock.ts";
 import type { ReadOnlyCloud } from "../connect.ts";
 import { didYouMean } from "../suggest.ts";
@@ -40,8 +41,8 @@ export async function viewProject(cloud: ReadOnlyCloud): Promise<ProjectView> {
   const { client, caller } = cloud;
   const nowMs = Date.now();
   // On a clock that stands still, the catalogue never reads anything twice.
-  const catalogue = new Catalogue(client, { ...systemClock, now: () => nowMs });
-  const lists = new Map<string, Named[]>();
+  const catalogue = new Catalogue(client, { ...systemClock, now: () => nowMs }, caller.signal);
+  const lists = new Map<string, Listing<Named>>();
   return {
     ...cloud,
     catalogue,
@@ -56,10 +57,13 @@ export async function viewProject(cloud: ReadOnlyCloud): Promise<ProjectView> {
       path: string,
       findings: Finding[],
     ) {
-      const all = lists.get(kind) ?? (await client.list<Named>(`/${kind}`, {}, caller));
-      lists.set(kind, all);
+      const listing = lists.get(kind) ?? (await client.listReadable<Named>(`/${kind}`, {}, caller));
+      lists.set(kind, listing);
+      const all = listing.items;
       const found = all.find((each) => (id ? each.id === id : each.name === name));
       if (found) return found as T;
+      const unreadable = listing.unreadable.find((each) => (id ? each.id === id : each.name === name));
+      if (unreadable) throw new UnreadableError(unreadable);
       const fix = didYouMean(
         name,
         all.map((each) => each.name),

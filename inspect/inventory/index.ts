@@ -19,7 +19,7 @@ export interface Inventory extends Classified {
   monthlyCost: string;
   /** A server's addresses are not counted beside it. */
   orphans: number;
-  /** Projects that could not be read, and are missing. */
+  /** Projects and resources that could not be read, and are missing. */
   warnings: string[];
 }
 
@@ -42,7 +42,8 @@ export async function takeInventory({ management, token, endpoint, progress }: I
       const pricing = await readPricing(cloud.client, cloud.caller);
       if (pricing.currency !== (currency ?? pricing.currency))
         throw new Error(`Its project is billed in ${pricing.currency}. List it on its own.`);
-      for (const resource of await listResources(cloud, pricing, progress))
+      const warn = (text: string): void => void warnings.push(`${holder}: ${text}`);
+      for (const resource of await listResources(cloud, pricing, { progress, warn }))
         resources.set(`${resource.kind}/${resource.id}`, resource);
       currency = pricing.currency;
     } catch (error) {

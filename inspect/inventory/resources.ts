@@ -1,6 +1,7 @@
 import { type Details, OWNED_KINDS } from "../../controllers/shared/resources/index.ts";
-import { FREE, type Pricing } from "../../hetzner/prices.ts";
-import type { Labels, Resource } from "../../hetzner/wire.ts";
+import { FREE } from "../../hetzner/prices.ts";
+import { UnreadableError } from "../../hetzner/replies.ts";
+import type { Labels, Pricing, Resource } from "../../hetzner/wire.ts";
 import type { ReadOnlyCloud } from "../connect.ts";
 import { amount, monthlyCents } from "../prices.ts";
 
@@ -19,13 +20,15 @@ export interface Listed extends Details {
 export async function listResources(
   { client, caller }: ReadOnlyCloud,
   pricing: Pricing,
-  progress: (text: string) => void,
+  { progress, warn }: { progress: (text: string) => void; warn: (text: string) => void },
 ): Promise<Listed[]> {
   const listed: Listed[] = [];
   for (const owned of OWNED_KINDS) {
     const { kind } = owned;
     progress(`Listing ${kind.replace("_", " ")}s`);
-    for (const item of await client.list<Resource>(`/${kind}s`, { sort: "id:asc" }, caller)) {
+    const { items, unreadable } = await client.listReadable<Resource>(`/${kind}s`, { sort: "id:asc" }, caller);
+    for (const item of unreadable) warn(new UnreadableError(item).message);
+    for (const item of items) {
       const { id, name, labels, protection } = item;
       const cents = monthlyCents(owned.rate ? owned.rate(item, pricing) : FREE);
       const monthlyCost = cents === undefined ? undefined : amount(cents);

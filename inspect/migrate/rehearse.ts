@@ -13,8 +13,7 @@ import {
   survey,
 } from "../../controllers/caph/index.ts";
 import { clusterKeyOf, hasAnnotation, isManagedElsewhere } from "../../controllers/shared/objects/index.ts";
-import { type CloudClient, itemOf } from "../../hetzner/client.ts";
-import { unless } from "../../hetzner/errors.ts";
+import type { CloudClient } from "../../hetzner/client.ts";
 import { tokenFingerprint } from "../../hetzner/project.ts";
 import type { Resource } from "../../hetzner/wire.ts";
 import { firstFew } from "../../lib/wording.ts";
@@ -79,10 +78,7 @@ async function planFor({ kube, endpoint }: RehearsalOptions, subject: Subject, a
 function uncached(client: CloudClient): Cloud {
   const reader = <T extends Resource>(kind: string): Reader<T> => ({
     search: (query, caller) => client.list<T>(`/${kind}s`, { ...query, sort: "id:asc" }, caller),
-    read: async (id, caller) => {
-      const body = await unless(["not_found"], client.get(`/${kind}s/${id}`, {}, caller));
-      return body && itemOf<T>(body, kind);
-    },
+    read: (id, caller) => client.find<T>(kind, id, caller),
   });
   return {
     servers: reader("server"),

@@ -5,7 +5,7 @@ import { parseCloudControllerOptions } from "../../cmd/cloud-controller/options.
 import { startCloudController } from "../../cmd/cloud-controller/start.ts";
 import type { Service } from "../../cmd/shared/process-lifetime.ts";
 import type { Clock } from "../../lib/clock.ts";
-import { createLogger, type KubeObject, type Resource } from "../../runtime/index.ts";
+import { createLogger, Registry, type KubeObject, type Resource } from "../../runtime/index.ts";
 import type { Project, Simulator, wire } from "../../simulator/index.ts";
 import type { ApiAccess } from "./api-server.ts";
 import { eventually } from "./eventually.ts";
@@ -55,15 +55,16 @@ export interface InProcessSettings {
 /** Starts it inside this process, on the simulator's clock. It listens on nothing. */
 export async function startInProcessCloudController(
   settings: InProcessSettings,
-): Promise<Service & { logs(): string }> {
+): Promise<Service & { logs(): string; metrics(): Promise<string> }> {
   const { kubeconfig, simulator, env, flags = [] } = settings;
   const args = [`--kubeconfig=${kubeconfig}`, "--leader-elect=false", "--metrics-bind-addr=0", ...flags];
   const options = parseCloudControllerOptions(args, { ...hetznerEnvironment(simulator), ...env });
   const lines: string[] = [];
   const logger = createLogger({ level: "debug", output: { write: (line) => void lines.push(line) } });
-  const service = await startCloudController(options, { clock: clockOf(simulator), logger });
+  const registry = new Registry();
+  const service = await startCloudController(options, { clock: clockOf(simulator), logger, registry });
   service.done.catch((error: unknown) => logger.error({ err: error }, "The cloud controller ended"));
-  return { ...service, logs: () => lines.join("") };
+  return { ...service, logs: () => lines.join(""), metrics: () => registry.metrics() };
 }
 
 function clockOf({ clock }: Simulator): Clock {

@@ -22,8 +22,9 @@ export interface Access extends Connection {
 /** An object that stores a cluster ID: a HetznerCluster, or a machine of a managed-by cluster. */
 export type Claimant = HetznerCluster | HetznerMachine;
 
+/** The audit trail puts each write of this caller down to `object`. */
 export function callerFor(object: KubeObject, priority: Priority, signal: AbortSignal): Caller {
-  return { priority, lane: clusterKeyOf(object) ?? "", signal };
+  return { priority, lane: clusterKeyOf(object) ?? "", signal, subject: object };
 }
 
 /** The project of the cluster's token, whichever project that is. Enough for the catalogue, not for a write. */

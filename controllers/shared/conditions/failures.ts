@@ -29,6 +29,7 @@ export function notReadyOf(error: HetznerError): NotReady {
       "RateLimited",
       "The Hetzner project's request budget is used up. Waiting under a minute for it to refill.",
     );
+  if (code === "unreadable_reply") return waiting("UnreadableReply", message, retryAfterMs);
   if (code === "api_unreachable" || error.unclear)
     return waiting("APIUnreachable", TROUBLE_MESSAGES.api_unreachable, retryAfterMs);
   if (code === "name_taken") return stalled("NameTaken", message, retryAfterMs);

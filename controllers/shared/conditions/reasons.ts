@@ -56,6 +56,10 @@ const SHARED_REASONS = {
     meaning: "Hetzner's API fails or does not answer. Nothing is removed meanwhile.",
     fix: "Wait. If it lasts, check the manager's way to the internet and Hetzner's status page.",
   },
+  UnreadableReply: {
+    meaning: "Hetzner describes a resource in a form that caphz cannot read. It is neither replaced nor given up.",
+    fix: "Wait. If it lasts, upgrade caphz, or report the field that the message names.",
+  },
   RateLimited: {
     meaning: "The project's request budget is low, and caphz has slowed down.",
     fix: "Wait. If it lasts, find the other client of the project that spends it.",

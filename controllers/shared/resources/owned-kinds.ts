@@ -2,7 +2,7 @@
 import type { Caller } from "../../../hetzner/budget.ts";
 import { certificatesOf } from "../../../hetzner/load-balancer-changes.ts";
 import { clusterLabels, LABEL, type Role } from "../../../hetzner/ownership.ts";
-import { addressRate, type Pricing, type Rate, rateIn, volumeRate } from "../../../hetzner/prices.ts";
+import { addressRate, type Rate, rateIn, volumeRate } from "../../../hetzner/prices.ts";
 import { Project } from "../../../hetzner/project.ts";
 import type {
   Certificate,
@@ -10,6 +10,7 @@ import type {
   LoadBalancer,
   Network,
   PlacementGroup,
+  Pricing,
   PrimaryIP,
   Resource,
   Server,

@@ -24,6 +24,7 @@ export interface Removal {
 export async function removeServer(scope: ServerScope, removal: Removal): Promise<Result> {
   const { context, reconciliation, project, labels, ownerKey } = scope;
   const isFresh = project.servers.isFresh(ownerKey);
+  if (isFresh) await project.servers.accountFor(labels, scope.caller);
   if (isFresh && removal.recordedID !== undefined) await warnIfForeign(scope, removal.recordedID);
   const [server] = project.servers.owned(labels);
   const nowMs = context.clock.wallTime();
