@@ -93,6 +93,8 @@ export class ServerDirectory implements NodeServers {
     const isExact = (found: NodeServer): boolean => nameOf(found).toLowerCase() === name;
     if (!fence && ![...this.#cloudFitting(name), ...dedicated].some(isExact)) await this.#lookFor(name, caller);
     const fitting = [...this.#cloudFitting(name), ...dedicated];
+    // A server of a similar name must not stand in for an unreadable one of this very name.
+    if (!fence && fitting.length > 0 && !fitting.some(isExact)) project.servers.requireReadable({ name });
     const isMachines = ({ kind, server }: NodeServer): boolean =>
       fence !== undefined && kind === "cloud" && server.labels[LABEL.owner] === labelValue(name);
     const best = [fitting.filter(isExact), fitting.filter(isMachines)].find((each) => each.length > 0) ?? fitting;

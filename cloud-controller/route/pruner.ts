@@ -12,13 +12,11 @@ import type { KubeObject } from "../../runtime/index.ts";
 import type { NodeContext } from "../context.ts";
 import type { Failure } from "../failures.ts";
 import { ipv4PodRange, type Node } from "../nodes.ts";
+import { CLUSTER_SUBJECT } from "../telemetry/index.ts";
 import type { OwnRoute } from "./ledger.ts";
 import { needOf } from "./need.ts";
 import { describeRoute, inPodRange, type RouteSettings } from "./ownership.ts";
 import type { RouteTable } from "./table.ts";
-
-/** What an event is about when no Node is known for a route. */
-const CLUSTER: KubeObject = { apiVersion: "v1", kind: "Namespace", metadata: { name: "kube-system" } };
 
 export class RoutePruner {
   readonly #context: NodeContext;
@@ -62,7 +60,7 @@ export class RoutePruner {
   async prune(route: Route, { inTheWay }: { inTheWay: boolean }, caller: Caller): Promise<Failure | undefined> {
     const standing = this.#table.unremovable(route);
     if (standing || !(await this.#isStale(route, inTheWay, caller))) return standing;
-    const failure = await this.#table.remove(route, caller);
+    const failure = await this.#table.remove(route, { ...caller, subject: this.#subjectOf(route) });
     if (failure) this.#context.events.warning(this.#subjectOf(route), "FailedToDeleteRoute", failure.message);
     return failure;
   }
@@ -114,6 +112,10 @@ export class RoutePruner {
   }
 
   #subjectOf({ destination }: Route): KubeObject {
-    return this.#context.nodes.byIndex("podRange", destination)[0] ?? this.#departed.get(destination)?.node ?? CLUSTER;
+    return (
+      this.#context.nodes.byIndex("podRange", destination)[0] ??
+      this.#departed.get(destination)?.node ??
+      CLUSTER_SUBJECT
+    );
   }
 }

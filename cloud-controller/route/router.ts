@@ -77,7 +77,7 @@ export class NodeRouter {
       const message = `The route ${describeRoute(other)} is in the way. Remove it if it is stale, or give each cluster in the network a Pod range of its own.`;
       if (this.#table.has(other)) return { message, waitMs: RECHECK_MS };
     }
-    return this.#table.add(route, caller);
+    return this.#table.add(route, { ...caller, subject: node });
   }
 
   /** A hosted cluster gets no new route outside its Pod range. One that it has keeps working when that range is edited. */

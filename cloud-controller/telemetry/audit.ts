@@ -7,7 +7,7 @@ import type { EndedWrite, EventSink, Subject, Write } from "../../hetzner/writes
 import { RecentMap } from "../../lib/recent-map.ts";
 import { keyOf, type Logger } from "../../runtime/index.ts";
 
-/** In a workload cluster, this stands for the cluster when a write has no object any more, such as a deleted Node's route. */
+/** In a workload cluster, this stands for the cluster when an Event has no object, as after a Service has gone. */
 export const CLUSTER_SUBJECT: Subject = { apiVersion: "v1", kind: "Namespace", metadata: { name: "kube-system" } };
 
 const CHANGES: Record<string, [reason: string, verb: string]> = {

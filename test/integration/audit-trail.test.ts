@@ -102,7 +102,7 @@ test("the standalone cloud controller leaves the same trail, and exports request
   };
   await workload.kube.create(services, { metadata, spec: { type: "LoadBalancer", ports: [{ port: 80 }] } });
 
-  await whenEvent(workload, "kube-system", /ResourceChanged: Changed network pods .*add_route destination=10.244.1.0/);
+  await whenEvent(workload, "worker", /ResourceChanged: Changed network pods .*add_route destination=10.244.1.0/);
   await whenEvent(workload, "web", /^EnsuredLoadBalancer/);
   const [{ id }] = project.loadBalancers;
   await workload.kube.delete(services, metadata);

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { garble } from "../support/odd-replies.ts";
-import { BARE_CLUSTER, sent, serverNamed, test, userLoadBalancer } from "../support/scenario/index.ts";
+import { BARE_CLUSTER, eventually, sent, serverNamed, test, userLoadBalancer } from "../support/scenario/index.ts";
 
 test("a stranger's odd load balancer is logged once, and a cluster comes and goes beside it", async ({
   aCluster,
@@ -39,4 +39,32 @@ test("a machine whose server is unreadable after a restart is neither replaced n
   fault.clear();
   await odd.gone();
   expect(project.servers.map(({ name }) => name)).toEqual(["new"]);
+});
+
+test("a cluster whose network and load balancer are unreadable after a restart stays Ready, gets no second ones and keeps its finalizer", async ({
+  aCluster,
+  startManager,
+  project,
+  idle,
+}) => {
+  const first = await startManager();
+  const cluster = await (await aCluster()).provisioned();
+  await first.kill();
+  const [[network], [balancer], writes] = [project.networks, project.loadBalancers, project.writes().length];
+  project.asUser("PUT", `/networks/${network.id}`, { name: "renamed" });
+  const lists = sent(project, "GET /networks");
+  garble(project, "network", "renamed", { labels: null });
+  garble(project, "load_balancer", balancer.name, { targets: null });
+  const second = await startManager();
+  await eventually(() => sent(project, "GET /networks") > lists + 1);
+  await idle(second);
+  expect(await cluster.condition()).toMatchObject({ status: "True" });
+
+  await cluster.delete();
+  await cluster.reaches("UnreadableReply");
+  expect(project.writes().slice(writes)).toEqual([]);
+
+  project.faults.clear();
+  await cluster.gone();
+  expect(project.leftovers()).toEqual([]);
 });

@@ -34,7 +34,11 @@ export async function findNetwork(scope: LookupScope): Promise<Result<Network | 
   if (!scope.hetznerCluster.spec.hcloudNetwork?.enabled) return ready(undefined);
   const ref = suppliedNetworkRef(scope);
   await project.networks.load(caller);
-  if (!ref) return ready(project.networks.owned(labelsFor(scope, "network"))[0]);
+  if (!ref) {
+    const labels = labelsFor(scope, "network");
+    if (project.networks.owned(labels).length === 0) await project.networks.accountFor(labels, caller);
+    return ready(project.networks.owned(labels)[0]);
+  }
   const network = await project.networks.resolve(ref, caller);
   if (network) return ready(network);
   return stalled(
