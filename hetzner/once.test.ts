@@ -171,6 +171,15 @@ test("a clear refusal withdraws the intent, so that the owner can go at once", a
   expect(await world.once.confirm({ labels, intents: [world.intent] }, [world], {})).toBe(0);
 });
 
+test("a refusal reaches the owner although its intent cannot be withdrawn", async () => {
+  const world = Object.assign(new World(), { fate: FATES.refused });
+  const intent = { ...world.intent, withdraw: () => Promise.reject(new Error("Conflict")) };
+
+  await expect(world.once.create(world, { name: "a", labels }, {}, intent)).rejects.toMatchObject({
+    code: "invalid_input",
+  });
+});
+
 test("a refusal keeps the intent while an earlier try may still land", async () => {
   const world = await play([
     ["lost, and carried out late", "nothing"],

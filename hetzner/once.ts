@@ -92,7 +92,9 @@ export class Once {
       await intent?.store(request.name);
       return await this.#send(kind, request, labels, caller);
     } catch (error) {
-      if (error instanceof HetznerError && this.#doubtsAbout(labels).length === 0) await intent?.withdraw();
+      // An intent that stays costs only a wait, so a failure to withdraw it must not hide Hetzner's answer.
+      if (error instanceof HetznerError && this.#doubtsAbout(labels).length === 0)
+        await intent?.withdraw().catch(() => {});
       throw error;
     }
   }
