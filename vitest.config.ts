@@ -9,6 +9,13 @@ export default defineConfig({
   test: {
     globalSetup: "test/support/build-setup.ts",
     reporters: ["default", summaryReporter()],
+    // It counts what runs in the tests' own processes, and so leaves out the bundle and the webhooks that they start.
+    coverage: {
+      include: ["{lib,api,runtime,hetzner,webhooks,cloud-controller,controllers,inspect}/**/*.ts"],
+      reporter: ["text-summary", "json", "html"],
+      reportsDirectory: "out/coverage",
+      reportOnFailure: true,
+    },
     projects: [
       {
         extends: false,
