@@ -12,6 +12,7 @@ import {
   clusterIntent,
   type ClusterScope,
   describe,
+  keep,
   recordAdditions,
   whenUnused,
 } from "../shared/resources/index.ts";
@@ -62,6 +63,10 @@ export async function wantedOfBorrowed(
     const changes = loadBalancerChanges(balancer, { services, keepService: () => true });
     return !known.includes(present.listen_port) && changes.length > 0;
   });
+  for (const { listen_port: port } of overwritten) {
+    const message = `Your service on port ${port} of load balancer ${balancer.id} is overwritten, as the spec asks for that port. It is put back when the cluster is deleted.`;
+    scope.context.events.warning(scope.reconciliation.object, "ServiceOverwritten", message);
+  }
   const replaced = [...(earlier?.replaced ?? []), ...overwritten];
   const network = wanted.network?.id ?? earlier?.network;
   await recordAdditions(scope, {
@@ -81,6 +86,12 @@ export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalanc
   const balancer = await project.loadBalancers.read(id, caller);
   if (!balancer) return ready();
   const added = additionsOf(scope.reconciliation.object).loadBalancer;
+  if (balancer.labels[LABEL.usedBy] !== scope.identity.id && claimOn(balancer)) {
+    const why = `another cluster uses it now, so the ports that this one added (${added?.ports.join(", ")}) stay on it`;
+    keep(scope, project.loadBalancers, balancer, why);
+    await recordAdditions(scope, { loadBalancer: undefined });
+    return ready();
+  }
   if (added?.id === id) {
     const attachedByUs =
       balancer.public_net.enabled && balancer.private_net.some(({ network }) => network === added.network);
@@ -102,5 +113,6 @@ export async function returnLoadBalancer(scope: ClusterScope, { id }: LoadBalanc
   const marks = [LABEL.usedBy, ...Object.keys(scope.context.hooks.extraLabels(scope.hetznerCluster))];
   const relabel = (labels: Labels): Labels => withoutLabels(labels, marks);
   await project.loadBalancers.update(id, { relabel }, caller);
+  if (added?.id === id) await recordAdditions(scope, { loadBalancer: undefined });
   return ready();
 }

@@ -15,7 +15,14 @@ import {
   MACHINE_KINDS,
   STATE,
 } from "../shared/objects/index.ts";
-import { clusterIntent, type ClusterScope, openCluster, OWNED_KINDS, ownedOf } from "../shared/resources/index.ts";
+import {
+  additionsOf,
+  clusterIntent,
+  type ClusterScope,
+  openCluster,
+  OWNED_KINDS,
+  ownedOf,
+} from "../shared/resources/index.ts";
 import { returnLoadBalancer } from "./borrowed-load-balancer.ts";
 import { unknownServers } from "./orphans.ts";
 import { removeRoutes, removeSubnet } from "./restore-network.ts";
@@ -76,14 +83,19 @@ async function removeCached(scope: ClusterScope): Promise<Result> {
 }
 
 async function giveBack(scope: ClusterScope, balancer: LoadBalancer): Promise<Result> {
-  if (balancer.labels[LABEL.usedBy]) return returnLoadBalancer(scope, balancer);
+  if (!balancer.labels[LABEL.borrowedBy] || additionsOf(scope.reconciliation.object).loadBalancer?.id === balancer.id)
+    return returnLoadBalancer(scope, balancer);
   await handBack(scope.project, balancer, scope.caller);
   return ready();
 }
 
-function borrowed({ project, identity }: ClusterScope): LoadBalancer[] {
+/** Tools such as Terraform reset labels, so the record of what was added counts as well as our marks. */
+function borrowed({ project, identity, reconciliation }: ClusterScope): LoadBalancer[] {
   const marks = [LABEL.usedBy, LABEL.borrowedBy];
-  return project.loadBalancers.all().filter(({ labels }) => marks.some((mark) => labels[mark] === identity.id));
+  const recordedID = additionsOf(reconciliation.object).loadBalancer?.id;
+  return project.loadBalancers
+    .all()
+    .filter(({ id, labels }) => id === recordedID || marks.some((mark) => labels[mark] === identity.id));
 }
 
 /** Deleting a namespace or a whole manifest ignores Cluster API's order, so the cluster waits for its machines itself. */

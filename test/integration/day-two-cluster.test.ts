@@ -15,9 +15,10 @@ import {
   SSH_RULE,
   targetNames,
   test,
+  userLoadBalancer,
   userNetwork,
 } from "../support/scenario/index.ts";
-import { aSubnet } from "../support/simulator-session.ts";
+import { aService, aSubnet } from "../support/simulator-session.ts";
 
 test.override({ clockSpeed: 40 });
 
@@ -194,6 +195,36 @@ describe.concurrent("a mistake on a running cluster", () => {
 
     await expect(withRules(SSH_RULE)).rejects.toThrow(/would cut the running API servers off.*6443/);
     await withRules(SSH_RULE, { protocol: "tcp", port: "6443", sourceIPs: ["0.0.0.0/0"] });
+  });
+});
+
+describe.concurrent("a borrowed API load balancer whose labels are reset just before the cluster is deleted", () => {
+  async function deleteAfterReset({ aCluster, startManager, project }, labels) {
+    const { id } = userLoadBalancer(project, "mine", { services: [aService(6443, { destination_port: 99 })] });
+    const first = await startManager();
+    const controlPlaneLoadBalancer = { name: "mine", extraServices: [{ listenPort: 8132, destinationPort: 8132 }] };
+    const cluster = await (
+      await aCluster({ spec: { controlPlaneLoadBalancer, hcloudNetwork: undefined } })
+    ).provisioned();
+    await first.stop();
+    project.asUser("PUT", `/load_balancers/${id}`, { labels });
+    await cluster.delete();
+    await startManager();
+    await cluster.gone();
+    return project.loadBalancers[0].services.map((service) => `${service.listen_port}>${service.destination_port}`);
+  }
+
+  test("is handed back as it was", async ({ aCluster, startManager, project, eventOf }) => {
+    expect(await deleteAfterReset({ aCluster, startManager, project }, {})).toEqual(["6443>99"]);
+    expect(await eventOf("ServiceOverwritten")).toContain("port 6443");
+  });
+
+  test("is left to a cluster that has taken it since", async ({ aCluster, startManager, project, eventOf }) => {
+    const labels = { "caphz.cluster.x-k8s.io/used-by": "0123456789abcdef" };
+
+    expect(await deleteAfterReset({ aCluster, startManager, project }, labels)).toEqual(["6443>6443", "8132>8132"]);
+    expect(project.loadBalancers[0].labels).toEqual(labels);
+    expect(await eventOf("ResourceKept")).toContain("8132");
   });
 });
 
