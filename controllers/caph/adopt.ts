@@ -56,7 +56,7 @@ export async function adopt(reconciliation: ClusterReconciliation): Promise<Resu
     found,
     fingerprint: project.fingerprint,
   });
-  // The ordinary claim marks the cluster as examined.
+  // Storing the cluster ID marks the cluster as examined.
   if (!plan.fromCaph) {
     reconciliation.conditions.remove("Adopted");
     return openCluster(reconciliation);
@@ -69,7 +69,7 @@ export async function adopt(reconciliation: ClusterReconciliation): Promise<Resu
   return carryOut({ reconciliation, connection, plan, found, readAtMs }, subject.machines);
 }
 
-/** Asked of the API server, as they may be in the namespaces of other managers. */
+/** Clusters of the same name are listed from the API server, as they may be in namespaces that this manager does not watch. */
 async function namesakesOf({ context: { kube }, object, signal }: ClusterReconciliation): Promise<Subject[]> {
   const named = await kube.list(hetznerClusters, { fieldSelector: `metadata.name=${object.metadata.name}`, signal });
   const subjects: Subject[] = [];
@@ -189,7 +189,7 @@ function loadBalancerState({ reconciliation: { object }, plan, found }: Adoption
   const id = plan.adoptions.find(({ kind }) => kind === "loadBalancers")?.resource.id;
   const balancer = found.loadBalancers.find((each) => each.id === id);
   if (!balancer) {
-    // The endpoint has gone with it, and a new one must not hide that.
+    // If the load balancer has gone, so has the endpoint. Recording its ID keeps a new one from being made.
     const lost = object.status?.controlPlaneLoadBalancer;
     return lost?.id && lost.ipv4 === endpoint?.host ? { [STATE.loadBalancer]: String(lost.id) } : {};
   }

@@ -55,7 +55,7 @@ export function adoptionController(context: Context, caph: CaphContext, hosted: 
         informer,
         ({ object }) => getCondition(object.status?.conditions, "Adopted")?.reason === "CAPHStillLeading" && object,
       ),
-      // A deleted cluster may have had a claim on a namesake's resources.
+      // A deleted cluster may have blocked the adoption of another cluster with the same name.
       watch(informer, ({ type, object }) => type === "deleted" && namesakesOf(object)),
       watch(caches.clusters, ({ key }) => caches.hetznerClusterOf(key), { reads: ({ spec }) => spec?.paused }),
       watch(
@@ -125,7 +125,7 @@ async function takeOver(caph: CaphContext, reconciliation: ClusterReconciliation
   if (outcome.state !== "ready") await showOnEach(reconciliation, awaiting(), "Adopted", outcome);
 }
 
-/** A cluster that is only being examined may never have seen CAPH, and shows ordinary troubles in the ordinary place. */
+/** A cluster that is only being examined may never have been CAPH's, so its trouble shows in the usual conditions. */
 function showNotReady(reconciliation: ClusterReconciliation, notReady: NotReady): void {
   const { reason } = notReady;
   if (isFromCaph(reconciliation.object) || reason in ADOPTION_REASONS) show(reconciliation, "Adopted", notReady);
@@ -137,7 +137,7 @@ function showNotReady(reconciliation: ClusterReconciliation, notReady: NotReady)
   else if (reason !== "CAPHStillLeading") reconciliation.conditions.set("Paused", "False", "NotPaused");
 }
 
-/** Says why a cluster that needs no adoption is at a standstill, and takes that back afterwards. */
+/** While CAPH leads, caphz stops work on its own clusters too. This shows why, and removes the condition afterwards. */
 function showLeader(caph: CaphContext, reconciliation: ClusterReconciliation): void {
   const leading = stillLeading(caph, isFromCaph(reconciliation.object));
   if (leading) return show(reconciliation, "Adopted", leading);

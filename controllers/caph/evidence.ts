@@ -8,7 +8,7 @@ import { caphClusterLabels, caphGroupName, hasCaphFinalizer, MACHINE_LABEL } fro
 import { ADOPT_ANNOTATION } from "./stage.ts";
 import { recordedIDs, type Subject, type Survey } from "./survey.ts";
 
-/** A resource that the cluster needs, if it is the cluster's. */
+/** A resource that may belong to the cluster, with the evidence that it does. */
 export interface Match {
   readonly kind: keyof Survey;
   readonly resource: Resource;
@@ -46,7 +46,7 @@ export function matchResources(subject: Subject, found: Survey): Match[] {
   });
 }
 
-/** Counts only beside firm evidence that CAPH's label, in this project, means this cluster. */
+/** This weak evidence counts only if another resource proves that CAPH's label means this cluster in this project. */
 function hint({ cluster }: Subject, { kind, resource, machine, part }: Match): string | undefined {
   // CAPH sets its finalizer, creates the server, and only then writes the provider ID.
   if (machine) return hasCaphFinalizer(machine) ? "machine's name and finalizer" : undefined;
@@ -119,7 +119,7 @@ function matchPlacementGroups(subject: Subject, { placementGroups }: Survey, mem
   });
 }
 
-/** A cluster has one of the kind. Once something points to it, the others with the label are somebody else's. */
+/** For kinds of which a cluster has only one: once something points to one, others with the label are somebody else's. */
 function preferProven(matches: Match[]): Match[] {
   const recorded = matches.filter(({ evidence }) => evidence === RECORDED);
   const named = recorded.length > 0 ? recorded : matches.filter(({ evidence }) => evidence);

@@ -23,7 +23,7 @@ export function reconciliationOf(
   return new Reconciliation(context, informer, object, signal);
 }
 
-/** Waits for the budget behind other clusters' control planes and deletions. It has workers of its own to hold up. */
+/** A handover may wait long for the request budget: it has its own workers, so it holds up no other cluster. */
 export function patientCaller({ object, signal }: ClusterReconciliation): Caller {
   return { ...callerFor(object, "create", signal), patient: true };
 }

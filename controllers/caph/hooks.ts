@@ -38,7 +38,7 @@ export function caphHooks(caph: CaphContext): Hooks {
     finalizers: caphFinalizers,
     tidyStatus(status: OldStatus, conditions) {
       carryReadyOver({ status, conditions });
-      // Nobody would update these again.
+      // caphz never updates CAPH's conditions, so they would go stale.
       status.deprecated = undefined;
       conditions.keep((type) => !CAPH_CONDITIONS.has(type));
     },
@@ -57,7 +57,7 @@ export function caphHooks(caph: CaphContext): Hooks {
   };
 }
 
-/** Older releases wrote the old list alone. Ready stays True until a reconciler sees a reason against it. */
+/** Older releases of CAPH wrote only the v1beta1 conditions. Ready stays True until a reconciler sees a reason against it. */
 export function carryReadyOver({ status, conditions }: { status: object; conditions: ConditionWriter }): void {
   const wasReady = getCondition((status as OldStatus).deprecated?.v1beta1?.conditions, "Ready")?.status === "True";
   if (wasReady && !conditions.get("Ready")) conditions.set("Ready", "True", "Ready");

@@ -54,7 +54,7 @@ export class CaphLeaders {
     const earlier = this.#terms.get(key);
     earlier?.cancel();
     const cancel = this.#clock.setTimer(termMs, () => {
-      // Silence proves nothing while the watch is broken.
+      // While the watch is broken, a Lease that looks unchanged may have been renewed.
       if (!this.#source.current) return this.#extend(lease, SHORTEST_SILENCE_MS);
       this.#terms.delete(key);
       this.#notify();

@@ -22,7 +22,7 @@ export function hasCaphFinalizer(object: KubeObject): boolean {
   return finalizers !== undefined && caphFinalizers(object).some((name) => finalizers.includes(name));
 }
 
-/** It holds the HetznerCluster's name and no namespace, so like-named clusters have the same. */
+/** CAPH's label holds the HetznerCluster's name but no namespace, so clusters of the same name share it. */
 export function clusterLabelKey(hetznerCluster: KubeObject): string {
   return CAPH_CLUSTER_LABEL_PREFIX + hetznerCluster.metadata.name;
 }

@@ -31,7 +31,7 @@ export interface Facts {
   /** The other HetznerClusters of the same name, which have the same label. */
   readonly namesakes: readonly Subject[];
   readonly found: Survey;
-  /** Of the token that `found` was read with. */
+  /** The fingerprint of the token that `found` was read with. */
   readonly fingerprint: string;
 }
 

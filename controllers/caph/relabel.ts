@@ -16,7 +16,7 @@ export interface Relabelling {
 
 /** A write replaces all labels, so it may build only on a recent read. */
 const FRESH_MS = 60_000;
-/** So few that a throttled budget writes them within `FRESH_MS`. */
+/** A batch is small enough for a throttled budget to write it within `FRESH_MS`. */
 const BATCH = 25;
 
 /**

@@ -57,7 +57,7 @@ export async function release(reconciliation: ClusterReconciliation): Promise<Re
   const paused = machines.find((machine) => isPaused(machine, context.caches.clusterOf(machine)));
   if (paused) return waiting("Paused", `HCloudMachine ${paused.metadata.name} is paused.`, 10_000);
 
-  // Should the user think again half-way, the cluster is adopted anew.
+  // If the user withdraws the release half-way, the cluster is adopted again.
   const begun = { annotations: { [STATE.adoption]: STAGE.begun } };
   if (elsewhere)
     for (const machine of machines.filter(touched)) await reconciliationOf(reconciliation, machine).store(begun);

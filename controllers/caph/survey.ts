@@ -13,7 +13,7 @@ export interface Subject {
   readonly machines: readonly HetznerMachine[];
 }
 
-/** What has the cluster's CAPH label, and whatever else its objects name by ID and still exists. */
+/** Lists the resources with the cluster's CAPH label, and reads any others that its objects name by ID. */
 export interface Survey {
   readonly servers: readonly Server[];
   readonly networks: readonly Network[];

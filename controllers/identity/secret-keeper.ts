@@ -45,7 +45,7 @@ export function secretKeeper(context: Context): Runnable {
 
 /**
  * The caches only say whether to look. What is written follows from the API server's own lists, so managers that
- * share a Secret agree, and none releases it under another's cluster.
+ * share a Secret agree, and none releases it while another manager's cluster uses it.
  */
 async function keep(context: Context, secret: KubeObject, signal: AbortSignal): Promise<void> {
   const { hooks, kube, options } = context;

@@ -33,9 +33,9 @@ export interface OrphanKind extends OwnedKind {
   readonly owner: string;
   /** All that the cluster has, from the inventory. */
   all(scope: OrphanScope): Resource[];
-  /** Those whose owner an uncached read does not find. It costs no Hetzner request. */
+  /** Keeps the resources whose owner a read from the API server does not find. It costs no Hetzner request. */
   ownerless(scope: OrphanScope, candidates: Resource[]): Promise<Resource[]>;
-  /** Those that nothing depends on. */
+  /** Keeps the resources that nothing depends on. */
   idle(scope: OrphanScope, orphans: Resource[]): Promise<Resource[]>;
 }
 

@@ -30,7 +30,7 @@ export class OrphanTracker {
     return this.#candidates.size;
   }
 
-  /** A check that cannot be made breaks every run of checks. */
+  /** If a check fails, every orphan's count of checks in a row starts again. */
   async check(scope: OrphanScope): Promise<void> {
     try {
       await this.#check(scope);
@@ -75,7 +75,7 @@ export class OrphanTracker {
     const record: OrphanCandidate = fresh ? { ...earlier, checks: (earlier?.checks ?? 0) + 1 } : { checks: 0 };
     this.#candidates.set(orphan.id, record);
     if (!fresh || record.checks < CHECKS_NEEDED || ageMs(fresh, context.clock.wallTime()) < MINIMUM_AGE_MS) return;
-    // The reads above can wait long for the budget, so the last word is asked for again.
+    // The reads above can wait long for the budget, so the owner is looked for once more before the deletion.
     if (
       (await this.kind.ownerless(scope, [fresh])).length === 0 ||
       !(await isActiveNow(scope.context, scope, scope.signal))

@@ -30,12 +30,12 @@ export interface Observed {
 }
 
 export type Step =
-  /** `healthy`: the health check is content, and deletes the request. `blind`: it cannot see the Node. */
+  /** `healthy`: the health check passes, and will delete the request. `blind`: the health check cannot see the Node. */
   | { do: "healthy" | "blind" | "reboot" }
-  /** The Node is back: lift the user's mark, and leave the verdict to the health check. */
+  /** The Node is back: remove the remediate-machine annotation, and leave the verdict to the health check. */
   | { do: "recover" }
   | { do: "wait"; delayMs: number }
-  /** The server is late, through no fault of the machine's, and has yet to get its chance. */
+  /** An outage delayed the server, so it has not had its time to join yet. */
   | { do: "let-start"; delayMs?: number }
   | { do: "replace"; why: string };
 

@@ -65,7 +65,7 @@ async function takeStep(reconciliation: RemediationReconciliation, target: Targe
   });
   switch (step.do) {
     case "healthy":
-      // A new request can arrive before the verdict that caused it.
+      // The cache can show a new request before the failed health check that caused it.
       if (!status.retryCount) return waiting("WaitingForHealthCheck", "The Machine is not marked as unhealthy.");
       status.phase = PHASE.succeeded;
       return ready();
@@ -151,7 +151,7 @@ async function reboot(reconciliation: RemediationReconciliation, target: Target)
   const { project, server } = found.status;
   if (!server) return handOver(reconciliation, target.machine, "Its server no longer exists, or is no longer its own.");
 
-  // A hung kernel ignores the polite request. CAPH's kind promises soft reboots only.
+  // A hung kernel ignores a soft reboot, so later tries reset the server. CAPH's kind promises soft reboots only.
   const again = status.retryCount && object.kind === "HetznerRemediation" ? "reset" : "reboot";
   const command = server.status === "off" ? "poweron" : again;
   const refusal = await send(reconciliation, project, server, command);
