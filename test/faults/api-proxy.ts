@@ -1,9 +1,14 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import { Agent, request as send } from "node:https";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { type Agent, createServer as createSecureServer, request as send } from "node:https";
 import type { AddressInfo } from "node:net";
-import type { Credentials } from "../support/kubeconfig.ts";
+import { json } from "node:stream/consumers";
+import type { KubeObject } from "../../runtime/index.ts";
+import type { KeyPair } from "../support/certificates.ts";
 import type { ElasticClock } from "./elastic-clock.ts";
+
+/** On each Node: the namespace of its seed. */
+export const SEED_LABEL = "test.example/seed";
 
 /** `hold` keeps back a watch's events, `refuse` cuts a request off before its effect, and `drop` a write after it. */
 export interface Interference {
@@ -12,63 +17,130 @@ export interface Interference {
   plural?: string;
 }
 
-export interface ApiProxy {
-  readonly credentials: Credentials;
-  /** Lasts until the returned function is called. */
-  interfere(interference: Interference): () => void;
-  stop(): void;
+export interface KubeEvent extends KubeObject {
+  involvedObject: { name: string };
+  type: string;
+  reason: string;
+  message: string;
+  firstTimestamp: string;
 }
 
-/** Stands between one manager and the API server. It reads requests, so one cache can lag while the others keep up. */
-export async function startApiProxy(upstream: Credentials, clock: ElasticClock): Promise<ApiProxy> {
-  const agent = new Agent({ keepAlive: true, ca: upstream.ca });
-  const active = new Set<Interference>();
-  const watches = new Map<ServerResponse, () => void>();
-  const meets = (how: Interference["how"], { url = "" }: IncomingMessage): boolean =>
-    active.values().some((each) => each.how === how && new RegExp(`/${each.plural ?? ".*"}([/?]|$)`).test(url));
+export interface ProxyOptions {
+  upstream: { url: string; agent: Agent };
+  clock: ElasticClock;
+  namespace: string;
+  /** Events end here, which spares the API server a good part of its work. */
+  events: KubeEvent[];
+  /** Without it, the proxy speaks plain HTTP. */
+  certificate?: KeyPair;
+}
 
-  function forward(request: IncomingMessage, response: ServerResponse): void {
-    if (meets("refuse", request)) return void response.destroy();
-    const { method, headers, url = "" } = request;
-    const onward = send(upstream.url + url, { method, headers, agent }, (reply) => {
+const EXPIRED = { type: "ERROR", object: { kind: "Status", status: "Failure", reason: "Expired", code: 410 } };
+
+/**
+ * Stands between a manager and the API server, and shows it only its own seed's objects. It reads requests, so one
+ * cache can lag while the others keep up.
+ */
+export class ApiProxy {
+  readonly #options: ProxyOptions;
+  readonly #server: Server;
+  readonly #active = new Set<Interference>();
+  readonly #watches = new Set<() => void>();
+  readonly #unanswered = new Set<Promise<unknown>>();
+  #compactedRevision = 0;
+
+  constructor(options: ProxyOptions) {
+    const settings = { keepAliveTimeout: 0, ...options.certificate };
+    const handle = this.#handle.bind(this);
+    this.#options = options;
+    this.#server = options.certificate ? createSecureServer(settings, handle) : createServer(settings, handle);
+  }
+
+  /** Resolves to its address. */
+  async listen(): Promise<string> {
+    await once(this.#server.listen(0, "127.0.0.1"), "listening");
+    const { port } = this.#server.address() as AddressInfo;
+    return `${this.#options.certificate ? "https" : "http"}://127.0.0.1:${port}`;
+  }
+
+  /** Lasts until the returned function is called. */
+  interfere(interference: Interference): () => void {
+    this.#active.add(interference);
+    this.#watches.forEach((adjust) => adjust());
+    return () => {
+      this.#active.delete(interference);
+      this.#watches.forEach((adjust) => adjust());
+    };
+  }
+
+  /** Is down during a restore. Afterwards no watch resumes from before the revision that `restore` resolves to. */
+  async duringRestore(restore: () => Promise<number>): Promise<number> {
+    const end = this.interfere({ how: "refuse" });
+    await Promise.all(this.#unanswered);
+    this.#compactedRevision = await restore();
+    end();
+    return this.#compactedRevision;
+  }
+
+  stop(): void {
+    this.#server.close().closeAllConnections();
+  }
+
+  #meets(how: Interference["how"], { url = "" }: IncomingMessage): boolean {
+    return this.#active.values().some((it) => it.how === how && new RegExp(`/${it.plural ?? ".*"}([/?]|$)`).test(url));
+  }
+
+  #handle(request: IncomingMessage, response: ServerResponse): void {
+    const url = new URL(request.url ?? "", this.#options.upstream.url);
+    const isExpired = Number(url.searchParams.get("resourceVersion") ?? Infinity) < this.#compactedRevision;
+    if (this.#meets("refuse", request)) response.destroy();
+    else if (/\/events(\/|$)/.test(url.pathname)) this.#record(request, response).catch(() => response.destroy());
+    else if (isExpired) response.end(`${JSON.stringify(EXPIRED)}\n`);
+    else this.#forward(narrow(url, this.#options.namespace), request, response);
+  }
+
+  async #record(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const body = await json(request);
+    if (request.method === "POST") this.#options.events.push(body as KubeEvent);
+    response.end(JSON.stringify({ metadata: {} }));
+  }
+
+  #forward(url: URL, request: IncomingMessage, response: ServerResponse): void {
+    const { upstream, clock } = this.#options;
+    const { method, headers } = request;
+    const onward = send(url, { method, headers, agent: upstream.agent }, (reply) => {
       reply.on("error", () => response.destroy());
-      if (method !== "GET" && meets("drop", request)) return void response.destroy();
-      response.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
-      if (!/[?&]watch=/.test(url)) return void reply.pipe(response);
-      const adjust = (): void => {
-        if (meets("refuse", request)) response.destroy();
-        else if (meets("hold", request)) reply.pause();
-        else reply.resume();
-      };
-      reply.on("data", (chunk: Buffer) => response.write(chunk)).on("end", () => response.end());
-      watches.set(response, adjust);
-      adjust();
+      if (method !== "GET" && this.#meets("drop", request)) return void response.destroy();
+      response.writeHead(reply.statusCode ?? 502, reply.headers);
+      if (url.searchParams.has("watch")) this.#relayWatch(request, reply, response);
+      else reply.pipe(response);
     });
-    void clock.slowDuring(new Promise((resolve) => onward.on("response", resolve).on("close", resolve)));
+    const answered = new Promise((resolve) => onward.on("response", resolve).on("close", resolve));
+    this.#unanswered.add(answered);
+    void clock.slowDuring(answered).then(() => this.#unanswered.delete(answered));
     onward.on("error", () => response.destroy());
-    response.on("close", () => {
-      watches.delete(response);
-      if (!response.writableFinished) onward.destroy();
-    });
+    response.on("close", () => !response.writableFinished && onward.destroy());
     request.pipe(onward);
   }
 
-  const server = createServer({ keepAliveTimeout: 0 }, forward);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return {
-    credentials: { ...upstream, url },
-    interfere(interference) {
-      active.add(interference);
-      watches.forEach((adjust) => adjust());
-      return () => {
-        active.delete(interference);
-        watches.forEach((adjust) => adjust());
-      };
-    },
-    stop() {
-      server.close().closeAllConnections();
-      agent.destroy();
-    },
-  };
+  #relayWatch(request: IncomingMessage, reply: IncomingMessage, response: ServerResponse): void {
+    const adjust = (): void => {
+      if (this.#meets("refuse", request)) response.destroy();
+      else if (this.#meets("hold", request)) reply.pause();
+      else reply.resume();
+    };
+    response.on("close", () => this.#watches.delete(adjust)).flushHeaders();
+    reply.on("data", (chunk: Buffer) => response.write(chunk)).on("end", () => response.end());
+    this.#watches.add(adjust);
+    adjust();
+  }
+}
+
+/** Limits a list or a watch of the whole API server to one seed. */
+function narrow(url: URL, namespace: string): URL {
+  const [, plural] = /^\/api\/v1\/(\w+)$/.exec(url.pathname) ?? [];
+  if (plural === "nodes") url.searchParams.set("labelSelector", `${SEED_LABEL}=${namespace}`);
+  else if (plural === "namespaces") url.searchParams.set("fieldSelector", `metadata.name=${namespace}`);
+  else if (plural) url.pathname = `/api/v1/namespaces/${namespace}/${plural}`;
+  return url;
 }

@@ -1,21 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { leaseName } from "../../cmd/manager/start.ts";
 import { leases } from "../../runtime/leader-election.ts";
-import type { Simulator } from "../../simulator/index.ts";
 import { type InProcessManager, startInProcessManager } from "../support/in-process-manager.ts";
 import { writeKubeconfig } from "../support/kubeconfig.ts";
-import { type ApiProxy, type Interference, startApiProxy } from "./api-proxy.ts";
-import type { ElasticClock } from "./elastic-clock.ts";
-import type { Stage } from "./stage.ts";
+import { ApiProxy, type Interference } from "./api-proxy.ts";
+import type { Site } from "./site.ts";
 
-export interface ManagersOptions {
-  stage: Stage;
-  namespace: string;
-  clock: ElasticClock;
-  simulator: Simulator;
+export interface ManagersOptions extends Site {
   /** Without an election there is no Lease that a busy machine could lose by accident. */
   elected: boolean;
-  fail(problem: unknown): void;
+  /** Flags beyond those that every seed has. */
+  flags: readonly string[];
 }
 
 interface Replica {
@@ -28,8 +23,6 @@ const LEASE_S = 12;
 const FLAGS = [
   `--leader-elect-lease-duration=${LEASE_S}s`,
   "--leader-elect-renew-deadline=10s",
-  "--orphan-collector=enabled",
-  "--feature-gates=MachinePool=false",
   // A resync would hide a wake-up that was missed.
   "--sync-period=240h",
 ];
@@ -78,6 +71,14 @@ export class Managers {
     return () => ends.forEach((end) => end());
   }
 
+  /** No replica starts during the restore, and those that run find the API server down. */
+  duringRestore(restore: () => Promise<number>): Promise<void> {
+    return this.#inTurn(async () => {
+      const guard = (task: typeof restore, { proxy }: Replica): typeof restore => proxy.duringRestore.bind(proxy, task);
+      await this.#running.values().reduce(guard, restore)();
+    });
+  }
+
   async stop(): Promise<void> {
     this.#stopped = true;
     await this.#changes;
@@ -90,15 +91,16 @@ export class Managers {
   }
 
   async #start(): Promise<void> {
-    const { stage, namespace, clock, simulator } = this.#options;
-    const proxy = await startApiProxy(stage.identity.credentials, clock);
+    const { stage, namespace, clock, simulator, events } = this.#options;
+    const proxy = new ApiProxy({ upstream: stage.upstream, clock, namespace, events });
     const flags = [
       ...FLAGS,
+      ...this.#options.flags,
       `--leader-elect=${this.#options.elected}`,
       `--namespace=${namespace}`,
       `--leader-elect-namespace=${stage.identity.namespace}`,
     ];
-    const kubeconfig = writeKubeconfig(proxy.credentials);
+    const kubeconfig = writeKubeconfig({ ...stage.identity.credentials, url: await proxy.listen() });
     const replica = { proxy, manager: await startInProcessManager({ kubeconfig, clock, simulator, flags }) };
     this.all.push(replica.manager);
     this.#running.add(replica);

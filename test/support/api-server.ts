@@ -33,7 +33,8 @@ export interface ApiAccess extends Credentials {
 
 /** The user is the administrator. */
 export interface ApiServer extends ApiAccess {
-  readonly etcd: Pick<Etcd, "url">;
+  /** `prefix` starts the key of everything that this server stores. */
+  readonly etcd: Pick<Etcd, "url"> & { readonly prefix: string };
   logs(): string;
   /** Kills kube-apiserver, runs `whileDown`, and starts it again with the same address and data. */
   restart(whileDown?: () => Promise<unknown>): Promise<void>;
@@ -77,10 +78,11 @@ export async function startApiServer(options: ApiServerOptions = {}): Promise<Ap
   await useKubernetes();
   const credentials = { url: `https://${host}:${port}`, ca: authority.cert, token: randomUUID() };
   const etcd = options.etcd ? { url: options.etcd.url, stop: () => Promise.resolve() } : await startEtcd();
+  const prefix = `/${randomUUID()}`;
   const flags = [
     ...(await securityFlags(authority, host, credentials.token)),
     `--etcd-servers=${etcd.url}`,
-    `--etcd-prefix=/${randomUUID()}`,
+    `--etcd-prefix=${prefix}`,
     `--bind-address=${host}`,
     `--advertise-address=${host}`,
     `--secure-port=${port}`,
@@ -111,7 +113,7 @@ export async function startApiServer(options: ApiServerOptions = {}): Promise<Ap
   });
   return {
     ...accessWith(credentials),
-    etcd,
+    etcd: { url: etcd.url, prefix },
     logs: () => server?.logs() ?? "",
     async restart(whileDown) {
       await server?.stop();

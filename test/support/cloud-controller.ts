@@ -26,6 +26,7 @@ export interface NodeFields {
   providerID?: string;
   podCIDR?: string;
   nodeIP?: string;
+  labels?: Record<string, string>;
   /** Default true. */
   ready?: boolean;
   /** Without the taint of a kubelet that waits for its cloud provider. */
@@ -89,18 +90,18 @@ export function routesOf(project: Project): string[] {
 }
 
 /** What a kubelet does at its first start. */
-export function registerNode({ kube }: ApiAccess, name: string, fields: NodeFields = {}): Promise<Node> {
-  const { providerID, podCIDR, nodeIP, ready = true, initialized } = fields;
+export function registerNode({ kube }: Pick<ApiAccess, "kube">, name: string, fields: NodeFields = {}): Promise<Node> {
+  const { providerID, podCIDR, nodeIP, labels, ready = true, initialized } = fields;
   const taints = initialized ? [] : [{ key: UNINITIALIZED_TAINT, value: "true", effect: "NoSchedule" }];
   const spec = { providerID, podCIDR, podCIDRs: podCIDR ? [podCIDR] : undefined, taints };
   return kube.create(nodes, {
-    metadata: { name, annotations: nodeIP ? { [PROVIDED_NODE_IP]: nodeIP } : {} },
+    metadata: { name, labels, annotations: nodeIP ? { [PROVIDED_NODE_IP]: nodeIP } : {} },
     spec,
     status: { conditions: [{ type: "Ready", status: ready ? "True" : "Unknown" }] },
   });
 }
 
-export async function setReady({ kube }: ApiAccess, name: string, ready: boolean): Promise<void> {
+export async function setReady({ kube }: Pick<ApiAccess, "kube">, name: string, ready: boolean): Promise<void> {
   const status = { conditions: [{ type: "Ready", status: ready ? "True" : "Unknown" }] };
   await kube.strategicPatch(nodes, { name }, { status }, { subresource: "status" });
 }

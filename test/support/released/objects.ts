@@ -4,10 +4,10 @@ import type { ApiAccess } from "../api-server.ts";
 import { eventually } from "../eventually.ts";
 import { kubeconfigText } from "../kubeconfig.ts";
 import { applyManifests, parseManifests, secretManifest } from "../manifests.ts";
-import { configMaps, machines, type Manifest } from "../resources.ts";
+import { configMaps, type Manifest } from "../resources.ts";
 import { GROUP } from "../scenario/caph.ts";
-import { Handle, ownedBy, type TestMachine } from "../scenario/cluster.ts";
-import { setConditions } from "../scenario/pool.ts";
+import type { Handle, TestMachine } from "../scenario/cluster.ts";
+import { reportUnhealthy } from "../scenario/remediation.ts";
 import type { Build } from "./builds.ts";
 import type { CustomResourceDefinition } from "./schemas.ts";
 
@@ -72,15 +72,9 @@ export function addressesOf({ kube }: ApiAccess, name: string): Promise<unknown>
   );
 }
 
-/** Does what a MachineHealthCheck does, and waits for the first of two reboots. The second is an hour away. */
+/** Reports the machine as unhealthy, and waits for the first of two reboots. The second is an hour away. */
 export async function startRemediation(machine: TestMachine): Promise<Handle<Manifest>> {
-  const { kube, namespace, name } = machine;
-  await setConditions(machine, name, { HealthCheckSucceeded: "False", NodeHealthy: "False" });
-  const owner = await kube.get(machines, machine);
-  const metadata = { namespace, name, labels: owner?.metadata.labels, ownerReferences: owner && ownedBy(owner) };
-  const resource = providerKind("HetznerRemediation");
-  await kube.create(resource, { metadata, spec: { strategy: { retryLimit: 2, timeoutSeconds: 3600 } } });
-  const request = new Handle(kube, resource, namespace, name);
+  const request = await reportUnhealthy(machine, { retryLimit: 2, timeoutSeconds: 3600 });
   await request.reaches("Rebooting");
   return request;
 }

@@ -52,6 +52,16 @@ export class TestPool extends Handle<HetznerMachinePool> {
   extremes = { fewestReady: Infinity, mostMembers: 0 };
 
   static async create(cluster: TestCluster, cleanup: Cleanup, options: PoolOptions): Promise<TestPool> {
+    const pool = await TestPool.unattended(cluster, options);
+    const { kube } = cluster;
+    await cleanup.own(
+      repeat(200, async () => pool.play(await kube.list(machines, pool.#selection), await pool.members())),
+    );
+    return pool;
+  }
+
+  /** A pool for which Cluster API does nothing unless `play` is called. */
+  static async unattended(cluster: TestCluster, options: PoolOptions): Promise<TestPool> {
     const { kube, namespace, name: clusterName } = cluster;
     const { name = "pool", replicas, failureDomains, strategy } = options;
     const pool = new TestPool(kube, hetznerMachinePools, namespace, name);
@@ -68,7 +78,6 @@ export class TestPool extends Handle<HetznerMachinePool> {
     const metadata = { namespace, name, labels, ownerReferences: ownedBy(owner, true) };
     const spec = { strategy, template: { spec: { ...DEFAULT_MACHINE_SPEC, ...options.spec } } };
     await kube.create<Manifest>({ ...hetznerMachinePools, objectType: undefined }, { metadata, spec });
-    await cleanup.own(repeat(200, () => pool.#play(clusterName, ownedBy(owner, true))));
     return pool;
   }
 
@@ -109,14 +118,9 @@ export class TestPool extends Handle<HetznerMachinePool> {
     return eventually(poll, { timeoutMs: 90_000, intervalMs: 250 });
   }
 
-  get #selection(): { namespace: string; labelSelector: string } {
-    return { namespace: this.namespace, labelSelector: `cluster.x-k8s.io/pool-name=${this.name}` };
-  }
-
-  async #play(clusterName: string, ownerReferences: ReturnType<typeof ownedBy>): Promise<void> {
+  /** One round of Cluster API's work on the pool's Machines and members. */
+  async play(all: readonly Machine[], members: readonly HetznerMachine[]): Promise<void> {
     const { kube, namespace, extremes } = this;
-    const all = await kube.list(machines, this.#selection);
-    const members = await this.members();
     const ready = all.filter(
       ({ metadata, status }) => !metadata.deletionTimestamp && isConditionTrue(status?.conditions, "Ready"),
     );
@@ -127,6 +131,9 @@ export class TestPool extends Handle<HetznerMachinePool> {
       const { name, labels } = member.metadata;
       const machine = all.find(({ metadata }) => metadata.name === name);
       if (!machine) {
+        const owner = await kube.get(machinePools, this);
+        if (!owner) return;
+        const [{ clusterName }, ownerReferences] = [owner.spec, ownedBy(owner, true)];
         const metadata = { namespace, name, labels, ownerReferences, finalizers: ["machine.cluster.x-k8s.io/test"] };
         const infrastructureRef = { apiGroup: GROUP, kind: member.kind, name };
         const created = await kube.create(machines, {
@@ -144,6 +151,10 @@ export class TestPool extends Handle<HetznerMachinePool> {
       ...members.map(follow),
       ...deleted.map((machine) => this.#finishDeletion(machine, members)),
     ]);
+  }
+
+  get #selection(): { namespace: string; labelSelector: string } {
+    return { namespace: this.namespace, labelSelector: `cluster.x-k8s.io/pool-name=${this.name}` };
   }
 
   async #finishDeletion({ metadata }: Machine, members: readonly HetznerMachine[]): Promise<void> {

@@ -1,0 +1,35 @@
+// Which of the project's resources belong to what, as a user tells by their labels and addresses.
+import { LABEL } from "../../../hetzner/ownership.ts";
+import type { wire } from "../../../simulator/index.ts";
+import { isTwin, type Labelled } from "../foreign.ts";
+import type { App, Life } from "../users/life.ts";
+
+export function resourcesOf<T extends Labelled>(all: readonly T[], { design }: Life): T[] {
+  return all.filter((each) => each.labels[LABEL.cluster] === design.cluster && !isTwin(each));
+}
+
+export function serversOf(all: readonly wire.Server[], machine: string): wire.Server[] {
+  return all.filter((each) => each.labels[LABEL.owner] === machine && !isTwin(each));
+}
+
+/** What the Service owns or has borrowed. */
+export function holdingsOf<T extends Labelled>(all: readonly T[], { written }: App): T[] {
+  return all.filter(({ labels }) => written && labels[LABEL.part] === written.uid);
+}
+
+/** The cluster's API load balancer. Another cluster's network may have the same private address. */
+export function endpointOf(all: readonly wire.LoadBalancer[], life: Life): wire.LoadBalancer | undefined {
+  const host = life.endpoint?.host;
+  return (
+    all.find(({ public_net }) => host && public_net.ipv4.ip === host) ??
+    resourcesOf(all, life).find(({ private_net }) => private_net.some(({ ip }) => ip === host))
+  );
+}
+
+export function namesOf(resources: readonly Labelled[]): string {
+  return resources.map(({ name, id }) => `${name} (${id})`).join(", ");
+}
+
+export function isForService({ labels }: Labelled): boolean {
+  return labels[LABEL.role] === "service-load-balancer" || labels[LABEL.role] === "certificate";
+}
