@@ -24,8 +24,8 @@ export async function removeRoutes(scope: ClusterScope): Promise<Result> {
   const record = podRoutesOf(reconciliation.object) ?? (await unrecordedRoutes(scope));
   if (!record?.routes.length) return ready();
   // A network of the cluster's own has left the inventory by now, with its routes.
-  await project.networks.load(caller);
-  const network = project.networks.get(record.network) && (await project.networks.read(record.network, caller));
+  const isListed = await project.networks.resolve({ id: record.network }, caller);
+  const network = isListed && (await project.networks.read(record.network, caller));
   const own = new Set(record.routes.map(describeRoute));
   const outcomes: Result[] = [];
   for (const route of network?.routes.filter((each) => own.has(describeRoute(each))) ?? []) {
