@@ -38,7 +38,7 @@ interface Waiter {
 const RANK: Record<Priority, number> = { urgent: 0, create: 1, watch: 2, background: 3 };
 const HOURLY_LIMIT = 3600;
 const RESERVED_SHARE = 0.1;
-const MOST_IN_FLIGHT = 48;
+export const MOST_IN_FLIGHT = 48;
 const PATIENCE_MS = 5000;
 /** A waiter rises one rank in this time, so that no priority starves. */
 const AGEING_MS = 8000;

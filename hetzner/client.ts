@@ -18,7 +18,7 @@ import { describeWrite, type Write } from "./writes.ts";
 
 export const DEFAULT_ENDPOINT = "https://api.hetzner.cloud/v1";
 export const PAGE_SIZE = 50;
-const MOST_PAGES = 2000;
+export const MOST_PAGES = 2000;
 const RATE_LIMIT_TRIES = 3;
 
 export type Method = "GET" | "POST" | "PUT" | "DELETE";

@@ -17,7 +17,7 @@ const LOGIN_RETRY_MS = 60 * 60_000;
 const LIMIT_PAUSE_MS = 5 * 60_000;
 const POWER_MAX_AGE_MS = 2 * 60_000;
 /** Per endpoint. The tightest limit is 200 an hour, and the account's other clients need some of it. */
-const SHARE = { burst: 30, perHour: 120 };
+export const SHARE = { burst: 30, perHour: 120 };
 
 export interface RobotCredentials {
   readonly user: string;

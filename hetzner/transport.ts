@@ -18,7 +18,7 @@ export interface Reply {
   body: unknown;
 }
 
-const LARGEST_REPLY_BYTES = 16 * 1024 * 1024;
+export const LARGEST_REPLY_BYTES = 16 * 1024 * 1024;
 // Idle connections close before a server would close them, as a create sent into that race has an unknown outcome.
 const keepAlive = { keepAlive: true, timeout: 4000 };
 const agents = { plain: new http.Agent(keepAlive), tls: new https.Agent(keepAlive) };

@@ -5,6 +5,8 @@ import { KubeError, statusError } from "./kube-error.ts";
 import { errorMessage } from "./logger.ts";
 import { Counter, perRegistry, type Registry } from "./metrics.ts";
 
+export const DEFAULT_MAX_RESPONSE_BYTES = 64 * 2 ** 20;
+
 export interface TransportOptions {
   connection: Connection;
   registry?: Registry;
@@ -53,7 +55,7 @@ export class KubeTransport {
   constructor(options: TransportOptions) {
     this.#options = options;
     this.#server = new URL(options.connection.server);
-    this.#maxBytes = options.maxResponseBytes ?? 64 * 2 ** 20;
+    this.#maxBytes = options.maxResponseBytes ?? DEFAULT_MAX_RESPONSE_BYTES;
     const Agent = this.#server.protocol === "https:" ? HttpsAgent : HttpAgent;
     // Idle sockets go before the API server, or a load balancer in front of it, would drop them.
     this.#agent = new Agent({ keepAlive: true, keepAliveMsecs: 15_000, maxFreeSockets: 32, timeout: 25_000 });

@@ -9,7 +9,7 @@ import { answerReview, MalformedReview } from "./review.ts";
 const ENVELOPE = { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview" };
 const PATCHED_PATHS = [...CONTENT_PATHS, ["metadata", "managedFields"]];
 /** More would bury the first ones, and the API server cuts warnings off at 4 KiB. */
-const MAX_FINDINGS = 20;
+export const MAX_FINDINGS = 20;
 
 export function reviewMutation(body: unknown): JsonObject {
   return reviewWrite(body, ({ object, oldObject }) => {

@@ -23,7 +23,7 @@ export function answerReview(
 }
 
 /** Far beyond any object of ours, and far below what overflows the stack when it is copied. */
-const MAX_DEPTH = 100;
+export const MAX_DEPTH = 100;
 
 function isDeeperThan(value: unknown, depth: number): boolean {
   if (typeof value !== "object" || value === null) return false;

@@ -37,9 +37,9 @@ export interface WebhookServer {
 }
 
 /** Twice the API server's limit for an object, for the old and the new one, plus the envelope. */
-const ADMISSION_BODY_LIMIT = 7 * 2 ** 20;
+export const ADMISSION_BODY_LIMIT = 7 * 2 ** 20;
 /** A conversion request holds a whole list. */
-const CONVERSION_BODY_LIMIT = 64 * 2 ** 20;
+export const CONVERSION_BODY_LIMIT = 64 * 2 ** 20;
 /** The API server waits no longer than this for any webhook. */
 const REQUEST_TIMEOUT_MS = 30_000;
 const CLOSE_GRACE_MS = 2_000;

@@ -4,7 +4,7 @@ import type { ValueType } from "./value-types.ts";
 
 export type NodeSelector = (labels: Readonly<Record<string, string>> | undefined) => boolean;
 
-const LONGEST_SELECTOR = 4096;
+export const LONGEST_SELECTOR = 4096;
 const KEY = /^(?:[a-z\d](?:[a-z\d.-]*[a-z\d])?\/)?[A-Za-z\d](?:[\w.-]*[A-Za-z\d])?/;
 
 /** A label selector as kubectl takes it. */

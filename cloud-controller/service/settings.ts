@@ -19,7 +19,7 @@ export interface ServiceSettings {
 type Environment = Readonly<Record<string, string | undefined>>;
 
 const VARIABLE_PREFIX = "HCLOUD_LOAD_BALANCERS_";
-const DEFAULT_MAX_LOAD_BALANCERS = 20;
+export const DEFAULT_MAX_LOAD_BALANCERS = 20;
 
 /** The variables that hold cluster-wide defaults, without their prefix. */
 export const DEFAULT_VARIABLES: Readonly<Record<string, Annotation>> = {

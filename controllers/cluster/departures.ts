@@ -36,7 +36,7 @@ import { type AbandonedCreate, abandonedCreateOf, removeAbandoned } from "./aban
 
 const RECHECK_MS = 15_000;
 /** Keeps the annotation small. Beyond it, a teardown after a restart asks for a person's word. */
-const MOST_RECORDED = 2000;
+export const MOST_RECORDED = 2000;
 
 interface Departure {
   readonly atMs: number;

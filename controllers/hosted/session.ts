@@ -30,7 +30,7 @@ import type { ManagerContext } from "../shared/framework/index.ts";
 import { type TokenCopies, writeTokenCopies } from "./token-copies.ts";
 
 /** What one cluster may make the manager hold, per kind. */
-const CACHE_LIMITS = { maxObjects: 5000, maxBytes: 16 * 2 ** 20, pageSize: 100 };
+export const CACHE_LIMITS = { maxObjects: 5000, maxBytes: 16 * 2 ** 20, pageSize: 100 };
 const PROBE_MS = 2000;
 const RETRY_MS = 15_000;
 const COPY_INTERVAL_MS = 60_000;

@@ -22,7 +22,7 @@ import { hostedPlan, idleSettings } from "./settings.ts";
 import { tokenCopiesOf } from "./token-copies.ts";
 
 /** What a workload cluster can make the manager spend: a tenth of what Hetzner gives a project. */
-const CLUSTER_SHARE = { burst: 360, perHour: 360 };
+export const CLUSTER_SHARE = { burst: 360, perHour: 360 };
 
 interface HostedCluster {
   /** It outlives sessions, so that a restart does not refill it. */

@@ -4,7 +4,7 @@ import { type Connection, KubeClient } from "../../../runtime/index.ts";
 import type { Context, ManagerContext } from "../framework/index.ts";
 
 export const KUBECONFIG_SUFFIX = "-kubeconfig";
-const LARGEST_REPLY_BYTES = 16 * 2 ** 20;
+export const LARGEST_REPLY_BYTES = 16 * 2 ** 20;
 
 /** From the Secret that Cluster API keeps. Undefined until that holds one. */
 export async function kubeconfigOf(
