@@ -36,6 +36,10 @@ export const defaultSwitches = {
   loadBalancerDeleteAction: true,
   /** A running action on a load balancer, network or firewall makes the next one fail with `locked` or `conflict`. */
   lockDuringActions: true,
+  /** A target that cannot be reached gets hcloud-go's codes, such as `missing_ipv4`. Otherwise the API description's. */
+  sdkTargetCodes: true,
+  /** A load balancer without a public interface cannot leave its network. Off, since HCCM has it leave all the same. */
+  detachNeedsPublicInterface: false,
   /** Replies carry a field that the API description does not know. */
   unknownFields: true,
   /** Errors carry `details: null` even where Hetzner usually names fields or limits. */

@@ -66,6 +66,7 @@ function merge<T extends object>(base: T, changes: Partial<T> = {}): T {
 
 function mergeHealthCheck({ http: oldHttp, ...old }: HealthCheck, body: Body["health_check"] = {}): HealthCheck {
   const check = merge(old, body);
+  if (check.timeout > check.interval) throw invalid("health_check", "timeout must not exceed interval");
   if (check.protocol === "tcp") return check;
   const defaults = { domain: null, path: "/", response: "", status_codes: ["2??", "3??"], tls: false };
   return { ...check, http: merge(oldHttp ?? defaults, body.http) };

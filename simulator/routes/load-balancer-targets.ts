@@ -70,9 +70,11 @@ function checkIPTarget(
   if (!project.world.robot.owns(ip)) throw new ApiError("ip_not_owned", "the IP is not owned by the project's owner");
 }
 
-function checkPublicServer({ public_net: { ipv4, ipv6 } }: ServerRecord, ip: string | undefined): void {
+function checkPublicServer({ world }: ProjectState, server: ServerRecord, ip: string | undefined): void {
+  const { ipv4, ipv6 } = server.public_net;
   if (ip === undefined) {
-    if (!ipv4) throw new ApiError("resolve_cloud_public_targets_error", "the server has no public IPv4 address");
+    const code = world.switches.sdkTargetCodes ? "missing_ipv4" : "resolve_cloud_public_targets_error";
+    if (!ipv4) throw new ApiError(code, "the server has no public IPv4 address");
   } else if (ip !== ipv4?.ip && !(ipv6 && ip.startsWith(ipv6.ip.replace(":/64", "")))) {
     throw new ApiError("ip_not_assigned_to_server", "the IP is not assigned to the server");
   }
@@ -99,10 +101,10 @@ function newTarget(
     return { target: { type, label_selector: { selector }, use_private_ip }, selection };
   }
   const server = referenced(project.servers, "server", body.server?.id ?? 0);
-  if (!use_private_ip) checkPublicServer(server, body.server?.ip);
+  if (!use_private_ip) checkPublicServer(project, server, body.server?.ip);
   else if (!server.private_net.some((each) => each.network === network?.id)) {
     throw new ApiError(
-      "resolve_cloud_private_targets_error",
+      project.world.switches.sdkTargetCodes ? "server_not_attached_to_network" : "resolve_cloud_private_targets_error",
       "the server is not attached to the load balancer's network",
     );
   }
@@ -133,7 +135,7 @@ export const targetChanges: Record<string, Change<LoadBalancerRecord>> = {
     const target = parseTarget(body);
     const key = keyOf(target);
     if (target.type === "server") referenced(project.servers, "server", target.server?.id ?? 0);
-    if (!balancer.targets.has(key)) throw new ApiError("not_found", "target not found");
+    if (!balancer.targets.has(key)) throw new ApiError("load_balancer_target_not_found", "target not found");
     return () => {
       balancer.targets.delete(key);
       if (balancer.targets.values().some(({ selection }) => selection)) reselectAllLater(project);

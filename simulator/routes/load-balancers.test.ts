@@ -53,10 +53,14 @@ test("targets have preconditions", async ({ api }) => {
   const add = async (body) => (await api.send(`${actions}/add_target`, body)).code;
   const outside = api.addServer("outside").id;
   const inside = api.addServer("inside", { networks: [network], public_net: { enable_ipv4: false } }).id;
-  expect(await add(target(inside))).toBe("resolve_cloud_public_targets_error");
+  expect(await add(target(inside))).toBe("missing_ipv4");
   expect(await add(target(inside, { use_private_ip: true }))).toBe("load_balancer_not_attached_to_network");
   await api.done(`${actions}/attach_to_network`, { network });
+  expect(await add(target(outside, { use_private_ip: true }))).toBe("server_not_attached_to_network");
+  api.simulator.switches.sdkTargetCodes = false;
+  expect(await add(target(inside))).toBe("resolve_cloud_public_targets_error");
   expect(await add(target(outside, { use_private_ip: true }))).toBe("resolve_cloud_private_targets_error");
+  expect((await api.send(`${actions}/remove_target`, target(outside))).code).toBe("load_balancer_target_not_found");
   expect(await add({ type: "ip", ip: { ip: "127.0.0.9" } })).toBe("ip_not_owned");
   expect(await add({ type: "ip", ip: { ip: "10.0.5.2" } })).toBe("network_has_no_vswitch_subnet");
   await api.done(`${actions}/add_target`, target(outside));
@@ -99,4 +103,24 @@ test("an update keeps what it does not name, and a certificate in use stays", as
   ]);
   expect(api.project.certificates).toMatchObject([{ status: { issuance: "completed" }, used_by: [{ id }] }]);
   expect(await api.outcome(`DELETE /certificates/${certificate.id}`)).toBe("422 resource_in_use");
+});
+
+test("a health check's timeout may not exceed its interval", async ({ api }) => {
+  const actions = `POST /load_balancers/${api.addLoadBalancer("lb", { services: [aService(80)] }).id}/actions`;
+  const update = (health_check) => api.outcome(`${actions}/update_service`, { listen_port: 80, health_check });
+  expect(await update({ interval: 3 })).toBe("422 invalid_input");
+  expect(await update({ interval: 3, timeout: 3 })).toBe("201");
+});
+
+test("a private load balancer joins its network after the create, and leaves it unless a switch forbids", async ({
+  api,
+}) => {
+  const network = api.addNetwork().id;
+  const actions = `POST /load_balancers/${api.addLoadBalancer("lb", { public_interface: false }).id}/actions`;
+  await api.done(`${actions}/attach_to_network`, { network });
+  api.simulator.switches.detachNeedsPublicInterface = true;
+  expect(await api.outcome(`${actions}/detach_from_network`, { network })).toBe("422 service_error");
+  api.simulator.switches.detachNeedsPublicInterface = false;
+  await api.done(`${actions}/detach_from_network`, { network });
+  expect(api.project.loadBalancers).toMatchObject([{ public_net: { enabled: false }, private_net: [] }]);
 });

@@ -107,12 +107,12 @@ function join(
   };
 }
 
+/** The public interface may be off without a network: HCCM creates private load balancers so, and then attaches them. */
 function create(call: Call): Reply {
   const { world, project } = call;
   const body = parseCreate(call.body);
   const balancer = build(call, body);
   const network = body.network === undefined ? undefined : shared.referenced(project.networks, "network", body.network);
-  if (!balancer.public_net.enabled) requireNetwork(network);
   for (const service of body.services ?? []) balancer.services = withService(project, balancer, service);
   for (const target of body.targets ?? []) addTarget(project, balancer, network, target)();
   requireWithin("load_balancer_limit", world.total((each) => each.loadBalancers.size) + 1, world.quotas.loadBalancers);
@@ -182,10 +182,11 @@ const changes: Record<string, shared.Change<LoadBalancerRecord>> = {
       reselectAllLater(project);
     };
   },
-  detach_from_network: (balancer, { project, body }) => {
+  detach_from_network: (balancer, { world, project, body }) => {
     const named = project.networks.require(parseAttach(body).network);
     const network = requireNetwork(named.members.has(balancer.id) ? named : undefined);
-    if (!balancer.public_net.enabled || balancer.targets.values().some(isPrivateTarget)) {
+    const closed = world.switches.detachNeedsPublicInterface && !balancer.public_net.enabled;
+    if (closed || balancer.targets.values().some(isPrivateTarget)) {
       throw new ApiError("service_error", "the load balancer has private targets or no public interface");
     }
     return () => {
