@@ -34,6 +34,11 @@ export interface Change<T> {
   previous?: T;
   /** True when this is known to repeat the reply to a write that went through `track`. */
   echo: boolean;
+  /**
+   * True when the API server did not report the change: it is the difference to a new list, or another object has
+   * taken the name. A restore of etcd looks like that too, so it is no proof that anyone deleted or edited the object.
+   */
+  inferred?: boolean;
 }
 
 const defaultBackoff: Backoff = { baseMs: 800, maxMs: 30_000 };
@@ -181,7 +186,7 @@ export class Informer<T extends KubeObject> {
       ...[...listed].flatMap(([key, object]) => this.#store(key, object)),
     ];
     this.#current = true;
-    this.#emit(changes);
+    this.#emit(changes.map((change) => ({ ...change, inferred: true })));
     this.#synced.resolve();
     return resourceVersion;
   }
@@ -212,7 +217,7 @@ export class Informer<T extends KubeObject> {
     const previous = this.#cache.observed.get(key);
     if (previous === object) return [];
     if (previous && previous.metadata.uid !== object.metadata.uid) {
-      return [this.#remove(key, previous), ...this.#store(key, object)];
+      return [{ ...this.#remove(key, previous), inferred: true }, ...this.#store(key, object)];
     }
     this.#bytes += this.#weigh(object) - this.#weigh(previous);
     return [{ type: previous ? "updated" : "added", key, object, previous, echo: this.#cache.observe(key, object) }];

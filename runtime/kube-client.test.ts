@@ -29,6 +29,21 @@ test("oversized replies and watch events are cut off", async () => {
   await expect(kube.watch(secrets, watching, () => undefined)).rejects.toMatchObject({ reason: "TooLarge" });
 });
 
+test("a page that is too large is halved, and no item is lost", async () => {
+  const items = Array.from({ length: 20 }, (_, index) => ({
+    metadata: { name: `s${index}`, annotations: { filler: "x".repeat(index < 10 ? 0 : 300) } },
+  }));
+  const page = (response, { url }) => {
+    const query = new URLSearchParams(url.split("?")[1]);
+    const from = Number(query.get("continue"));
+    const to = from + Number(query.get("limit"));
+    const metadata = { resourceVersion: "1", continue: to < items.length ? String(to) : undefined };
+    response.end(JSON.stringify({ metadata, items: items.slice(from, to) }));
+  };
+  const { kube } = await clientOf(page, { maxResponseBytes: 1000 });
+  expect(await kube.list(secrets, { pageSize: 8 })).toMatchObject(items);
+});
+
 test("a proxy's 404 or an empty reply is not absence, and its body stays out of the error", async () => {
   const { kube } = await clientOf((response, { url }) => response.writeHead(url.endsWith("/a") ? 404 : 200).end("{}"));
   await expect(kube.get(secrets, ref)).rejects.toThrow(/secrets\/a: HTTP 404$/);

@@ -74,11 +74,22 @@ export class KubeClient {
     return items;
   }
 
+  /** A page that is too large for one reply is asked for again at half the size, which the later pages keep. */
   async *pages<T extends KubeObject>(resource: Resource<T>, options: ListOptions = {}): AsyncGenerator<Page<T>> {
     let next: string | undefined;
+    let limit = options.pageSize ?? 250;
+    const readPage = async (): Promise<unknown> => {
+      try {
+        const query = { limit: String(limit), continue: next };
+        return await this.#transport.json(collectionRequest(resource, options, query, "List"));
+      } catch (error) {
+        if (limit <= 1 || !hasStatus(error, 0) || error.reason !== "TooLarge") throw error;
+        limit = Math.floor(limit / 2);
+        return readPage();
+      }
+    };
     do {
-      const query = { limit: String(options.pageSize ?? 250), continue: next };
-      const reply = (await this.#transport.json(collectionRequest(resource, options, query, "List"))) as {
+      const reply = (await readPage()) as {
         items?: unknown;
         metadata?: { resourceVersion?: string; continue?: string };
       } | null;
