@@ -76,6 +76,8 @@ export interface WorkloadContext {
   readonly networkID: number | undefined;
   /** Absent when standalone, which has nowhere to keep one. */
   readonly routeLedger?: RouteLedger | undefined;
+  /** Finds the range of the cluster's subnet in that network. Absent when standalone, where Hetzner chooses. */
+  readonly findSubnet?: ((caller: Caller) => Promise<string | undefined>) | undefined;
   /** The cluster's first location. Absent when standalone, where the Nodes' servers tell. */
   readonly defaultLocation: string | undefined;
 }

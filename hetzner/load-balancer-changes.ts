@@ -1,7 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
-import { isPrivate, parseAddress } from "../lib/ip-range.ts";
+import { isPrivate, parseAddress, parseRange, within } from "../lib/ip-range.ts";
 import { isRecord } from "../lib/json.ts";
+import {
+  addTarget,
+  attach,
+  deleteService,
+  detach,
+  type LoadBalancerChange,
+  removeTarget,
+  setAlgorithm,
+  setPublicInterface,
+  setReverseDNS,
+  setService,
+  targetKey,
+  type WantedTarget,
+} from "./load-balancer-commands.ts";
 import type { HealthCheck, LoadBalancer, LoadBalancerService, LoadBalancerTarget } from "./wire.ts";
+
+export { targetKey, type WantedTarget } from "./load-balancer-commands.ts";
 
 type Loose<T> = { readonly [Key in keyof T]?: T[Key] | undefined };
 
@@ -17,7 +33,13 @@ export interface WantedService {
   readonly http?: Loose<NonNullable<LoadBalancerService["http"]>> | undefined;
 }
 
-export type WantedTarget = Pick<LoadBalancerTarget, "type" | "server" | "ip" | "label_selector" | "use_private_ip">;
+export interface WantedNetwork {
+  readonly id: number;
+  readonly ip?: string | undefined;
+  /** The subnet to join. A load balancer that is in another subnet of the network moves only with `moveIntoRange`. */
+  readonly ipRange?: string | undefined;
+  readonly moveIntoRange?: boolean;
+}
 
 /** What is absent is not compared. */
 export type WantedLoadBalancer = Loose<{
@@ -29,20 +51,21 @@ export type WantedLoadBalancer = Loose<{
   targets: readonly WantedTarget[];
   /** Spares a target that `targets` lacks. Without it they all go. */
   keepTarget: (target: LoadBalancerTarget) => boolean;
-  /** The only network to be in, or null for none. `ipRange` applies when it is joined. */
-  network: { readonly id: number; readonly ip?: string | undefined; readonly ipRange?: string | undefined } | null;
+  /** The only network to be in, or null for none. */
+  network: WantedNetwork | null;
   publicInterface: boolean;
   reverseDNS: Loose<{ ipv4: string; ipv6: string }>;
 }>;
 
-/** The arguments of `Collection.act`. */
-export interface LoadBalancerChange {
-  readonly command: string;
-  readonly body: object;
-  /** Absent where only Hetzner knows the result. */
-  readonly expect?: (balancer: LoadBalancer) => LoadBalancer;
-  /** The target that is added or removed. */
-  readonly target?: WantedTarget;
+/** Changes that stand or fall together. See `runStep`. */
+export interface LoadBalancerStep {
+  /** What it changes, in words, such as "port 80". */
+  readonly subject: string;
+  readonly changes: readonly LoadBalancerChange[];
+  /** Puts back what the changes had to take off. Each may fail without undoing them. */
+  readonly afterwards?: readonly LoadBalancerChange[];
+  /** Whether the step is safe on the load balancer as the earlier steps have left it. Any of them may have failed. */
+  readonly isSafe?: (now: LoadBalancer) => boolean;
 }
 
 const DEFAULT_HTTP: NonNullable<LoadBalancerService["http"]> = {
@@ -53,31 +76,37 @@ const DEFAULT_HTTP: NonNullable<LoadBalancerService["http"]> = {
   redirect_http: false,
 };
 
-/** The actions that make `balancer` what is wanted, in an order that Hetzner accepts and that keeps traffic flowing. */
-export function loadBalancerChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerChange[] {
-  const moving = balancer.private_net.some((attachment) => !staysIn(attachment, wanted));
-  const isPublic = wanted.publicInterface ?? balancer.public_net.enabled;
-  // Hetzner detaches only a load balancer that has a public interface and no private targets.
-  const opening = !balancer.public_net.enabled && (isPublic || moving);
-  const evicted = moving ? balancer.targets.filter(isPrivateTarget) : [];
-  const remaining = balancer.targets.filter((target) => !evicted.includes(target));
-  const targets = targetChanges({ ...balancer, targets: remaining }, wanted);
-  const services = serviceChanges(balancer, wanted);
-  const resizing = wanted.type !== undefined && wanted.type !== balancer.load_balancer_type.name;
+/**
+ * The steps that make `balancer` what is wanted, in an order that Hetzner accepts. Nothing goes before its replacement
+ * stands, unless the two cannot stand together. The public interface is turned on only when it is wanted.
+ */
+export function loadBalancerSteps(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerStep[] {
+  const { type, algorithm, publicInterface } = wanted;
+  const changesNetwork = balancer.private_net.some(({ network }) => leavesNetwork(network, wanted));
+  const remaining = balancer.targets.filter((target) => !(changesNetwork && isPrivateTarget(target)));
+  const resize = step("the type", { command: "change_type", body: { load_balancer_type: type } });
+  const resizing = type !== undefined && type !== balancer.load_balancer_type.name ? [resize] : [];
+  const grows = resizing.length > 0 && outgrows(balancer, wanted);
+  const switching = publicInterface !== undefined && publicInterface !== balancer.public_net.enabled;
+  const toggle = switching ? [step("the public interface", setPublicInterface(publicInterface))] : [];
   return [
-    ...(opening ? [setPublicInterface(true)] : []),
-    ...evicted.map(removeTarget),
-    ...networkChanges(balancer, wanted),
-    ...targets.early,
-    ...services.early,
-    // A smaller type needs the removals first, and the additions may need a larger one.
-    ...(resizing ? [{ command: "change_type", body: { load_balancer_type: wanted.type } }] : []),
-    ...services.late,
-    ...targets.late,
-    ...(!isPublic && (opening || balancer.public_net.enabled) ? [setPublicInterface(false)] : []),
-    ...algorithmChanges(balancer, wanted),
-    ...reverseDNSChanges(balancer, wanted),
+    ...(publicInterface ? toggle : []),
+    ...networkSteps(balancer, wanted),
+    ...(grows ? resizing : []),
+    ...targetSteps({ ...balancer, targets: remaining }, wanted),
+    // Hetzner turns the interface off only once every target is private.
+    ...(publicInterface ? [] : toggle),
+    ...serviceSteps(balancer, wanted, grows),
+    // A smaller type needs the removals first.
+    ...(grows ? [] : resizing),
+    ...(algorithm && algorithm !== balancer.algorithm.type ? [step("the algorithm", setAlgorithm(algorithm))] : []),
+    ...reverseDNSSteps(balancer, wanted),
   ];
+}
+
+/** The actions of all steps, as they are sent when none fails. */
+export function loadBalancerChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerChange[] {
+  return loadBalancerSteps(balancer, wanted).flatMap(({ changes, afterwards = [] }) => [...changes, ...afterwards]);
 }
 
 /** A whole service as requests need it: `wanted`, filled up from `present` or with Hetzner's defaults. */
@@ -86,7 +115,7 @@ export function completeService(wanted: WantedService, present?: LoadBalancerSer
   const plainCheck = { protocol: "tcp", port: destination_port, interval: 15, timeout: 10, retries: 3 };
   const { http: presentProbe, ...presentCheck }: HealthCheck = present?.health_check ?? plainCheck;
   const { http: wantedProbe, ...wantedCheck } = wanted.health_check ?? {};
-  const check = overlay(presentCheck, wantedCheck);
+  const check = fitTimeout(overlay(presentCheck, wantedCheck), wantedCheck);
   const probe = overlay(presentProbe ?? { domain: null, path: "/" }, wantedProbe);
   const http = overlay(present?.http ?? DEFAULT_HTTP, wanted.http);
   const { certificates: _certificates, redirect_http: _redirect, ...plainHTTP } = http;
@@ -102,13 +131,15 @@ export function completeService(wanted: WantedService, present?: LoadBalancerSer
   };
 }
 
-export function targetKey(target: WantedTarget): string {
-  return `${target.type} ${target.server?.id ?? target.ip?.ip ?? target.label_selector?.selector}`;
-}
-
 /** How many of its type's places a target takes. */
 export function placesTaken(target: LoadBalancerTarget): number {
   return target.type === "label_selector" ? (target.targets?.length ?? 0) : 1;
+}
+
+/** Hetzner refuses a timeout that exceeds the interval. The one that is not asked for gives way, or else the timeout. */
+function fitTimeout<T extends Pick<HealthCheck, "interval" | "timeout">>(check: T, asked: Loose<HealthCheck>): T {
+  if (asked.interval !== undefined) return { ...check, timeout: Math.min(check.timeout, asked.interval) };
+  return asked.timeout === undefined ? check : { ...check, interval: Math.max(check.interval, asked.timeout) };
 }
 
 function overlay<T extends object>(base: T, changes: Loose<T> = {}): T {
@@ -123,119 +154,126 @@ function satisfies(present: unknown, wanted: unknown): boolean {
   return Object.entries(wanted).every(([key, value]) => satisfies(isRecord(present) ? present[key] : undefined, value));
 }
 
-interface Phases {
-  early: LoadBalancerChange[];
-  late: LoadBalancerChange[];
+function step(subject: string, ...changes: LoadBalancerChange[]): LoadBalancerStep {
+  return { subject, changes };
 }
 
-function serviceChanges({ services }: LoadBalancer, wanted: WantedLoadBalancer): Phases {
-  if (!wanted.services) return { early: [], late: [] };
+function outgrows(balancer: LoadBalancer, { services = [], targets = [] }: WantedLoadBalancer): boolean {
+  const type = balancer.load_balancer_type;
+  const certificates = new Set(services.flatMap(({ http }) => http?.certificates ?? []));
+  return (
+    services.length > type.max_services ||
+    targets.length > type.max_targets ||
+    certificates.size > type.max_assigned_certificates
+  );
+}
+
+/** A redirect listens on port 80 too. */
+function usesPort80({ listen_port, http }: LoadBalancerService): boolean {
+  return listen_port === 80 || http?.redirect_http === true;
+}
+
+function serviceSteps(balancer: LoadBalancer, wanted: WantedLoadBalancer, grows: boolean): LoadBalancerStep[] {
+  if (!wanted.services) return [];
   const ports = new Set(wanted.services.map((service) => service.listen_port));
-  const surplus = services.filter((service) => !ports.has(service.listen_port) && !wanted.keepService?.(service));
-  const updates: LoadBalancerChange[] = [];
-  const additions: LoadBalancerChange[] = [];
-  for (const service of wanted.services) {
-    const present = services.find((each) => each.listen_port === service.listen_port);
+  const surplus = balancer.services.filter((each) => !ports.has(each.listen_port) && !wanted.keepService?.(each));
+  const differing = wanted.services.flatMap((service) => {
+    const present = balancer.services.find((each) => each.listen_port === service.listen_port);
     const whole = completeService(service, present);
-    if (!present) additions.push(setService("add_service", whole, whole));
-    else if (!satisfies(present, whole)) updates.push(setService("update_service", whole, whole));
-  }
-  const early = surplus.map(({ listen_port }) => setService("delete_service", { listen_port }));
-  return { early, late: [...updates, ...additions] };
-}
-
-function setService(command: string, body: { listen_port: number }, result?: LoadBalancerService): LoadBalancerChange {
-  const expect = (balancer: LoadBalancer): LoadBalancer => {
-    const others = balancer.services.filter((service) => service.listen_port !== body.listen_port);
-    return { ...balancer, services: result ? [...others, result] : others };
-  };
-  return { command, body, expect };
+    return present && satisfies(present, whole) ? [] : { whole, isNew: !present };
+  });
+  let room = grows ? Infinity : balancer.load_balancer_type.max_services - balancer.services.length;
+  const staysPrivate = (now: LoadBalancer): boolean => wanted.publicInterface !== false || !now.public_net.enabled;
+  // Port 80 must be free first: an update may give up the redirect, and the service that takes it comes last.
+  const rank = ({ whole, isNew }: (typeof differing)[number]): number =>
+    whole.http?.redirect_http ? 2 : Number(isNew);
+  const ordered = differing.toSorted((a, b) => rank(a) - rank(b));
+  const settings = ordered.map(({ whole, isNew }): LoadBalancerStep => {
+    const clash = usesPort80(whole) ? surplus.findIndex(usesPort80) : -1;
+    const inTheWay = clash >= 0 || (isNew && room <= 0) ? surplus.splice(Math.max(clash, 0), 1) : [];
+    room += inTheWay.length - Number(isNew);
+    const changes = [...inTheWay.map(deleteService), setService(isNew ? "add_service" : "update_service", whole)];
+    return { subject: `port ${whole.listen_port}`, changes, ...(isNew && { isSafe: staysPrivate }) };
+  });
+  const isSafe = (now: LoadBalancer): boolean =>
+    ports.isSubsetOf(new Set(now.services.map((service) => service.listen_port)));
+  return [
+    ...settings,
+    ...surplus.map((each) => ({ ...step(`port ${each.listen_port}`, deleteService(each)), isSafe })),
+  ];
 }
 
 /** New targets come before old ones go, as far as there is room, and those that change their path do so one by one. */
-function targetChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): Phases {
-  if (!wanted.targets) return { early: [], late: [] };
+function targetSteps(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerStep[] {
+  if (!wanted.targets) return [];
   const present = new Map(balancer.targets.map((target) => [targetKey(target), target]));
   const keys = new Set(wanted.targets.map(targetKey));
   const surplus = balancer.targets.filter((target) => !keys.has(targetKey(target)) && !wanted.keepTarget?.(target));
-  const missing = wanted.targets.filter((target) => !present.has(targetKey(target)));
-  const rerouted = wanted.targets.filter((target) => {
-    const old = present.get(targetKey(target));
-    return old && !satisfies(old.use_private_ip, target.use_private_ip);
-  });
+  const going = new Set(surplus.map(targetKey));
   const taken = balancer.targets.reduce((sum, target) => sum + placesTaken(target), 0);
   const room = Math.max(0, balancer.load_balancer_type.max_targets - taken);
-  return {
-    early: [
-      ...missing.slice(0, room).map(addTarget),
-      ...surplus.map(removeTarget),
-      ...rerouted.flatMap((target) => [removeTarget(target), addTarget(target)]),
-    ],
-    late: missing.slice(room).map(addTarget),
-  };
+  // The last targets stay until another stands, but a full load balancer has to lose one before it can gain one.
+  const isReplaced = (now: LoadBalancer): boolean =>
+    keys.size === 0 ||
+    (room === 0 && now.targets.length === present.size) ||
+    now.targets.some((each) => !going.has(targetKey(each)) && placesTaken(each) > 0);
+  const add = (target: WantedTarget, ...before: LoadBalancerChange[]): LoadBalancerStep => ({
+    ...step(`the target ${targetKey(target)}`, ...before, addTarget(target)),
+    isSafe: (now) => !isPrivateTarget(target) || now.private_net.length > 0,
+  });
+  const additions = wanted.targets.filter((target) => !present.has(targetKey(target))).map((target) => add(target));
+  const reroutes = wanted.targets.flatMap((target) => {
+    const old = present.get(targetKey(target));
+    return old && !satisfies(old.use_private_ip, target.use_private_ip) ? add(target, removeTarget(old)) : [];
+  });
+  const removals = surplus.map((each) => ({
+    ...step(`the target ${targetKey(each)}`, removeTarget(each)),
+    isSafe: isReplaced,
+  }));
+  const [early, late] = [additions.slice(0, room), additions.slice(room)];
+  // Without room, one old target makes way for one new one at a time.
+  const swaps = removals.flatMap((removal, index) => [removal, ...late.slice(index, index + 1)]);
+  return [...early, ...swaps, ...reroutes, ...late.slice(removals.length)];
 }
 
-function without(balancer: LoadBalancer, target: WantedTarget): LoadBalancerTarget[] {
-  return balancer.targets.filter((each) => targetKey(each) !== targetKey(target));
-}
-
-function addTarget(target: WantedTarget): LoadBalancerChange {
-  const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, targets: [...without(now, target), target] });
-  return { command: "add_target", body: target, expect, target };
-}
-
-function removeTarget({ type, server, ip, label_selector }: WantedTarget): LoadBalancerChange {
-  const target = {
-    type,
-    ...(type === "server" && server && { server: { id: server.id } }),
-    ...(type === "ip" && ip && { ip }),
-    ...(type === "label_selector" && label_selector && { label_selector }),
-  };
-  const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, targets: without(now, target) });
-  return { command: "remove_target", body: target, expect, target };
-}
-
-function isPrivateTarget({ ip, use_private_ip }: LoadBalancerTarget): boolean {
+function isPrivateTarget({ ip, use_private_ip }: WantedTarget): boolean {
   return ip ? isPrivate(parseAddress(ip.ip)) : use_private_ip === true;
 }
 
-function staysIn(attachment: LoadBalancer["private_net"][number], { network }: WantedLoadBalancer): boolean {
-  return network === undefined || (attachment.network === network?.id && satisfies(attachment.ip, network.ip));
+function leavesNetwork(id: number, { network }: WantedLoadBalancer): boolean {
+  return network !== undefined && network?.id !== id;
 }
 
-function networkChanges(balancer: LoadBalancer, wanted: WantedLoadBalancer): LoadBalancerChange[] {
-  const leaving = balancer.private_net.filter((attachment) => !staysIn(attachment, wanted));
-  const detachments = leaving.map(({ network }): LoadBalancerChange => ({
-    command: "detach_from_network",
-    body: { network },
-    expect: (now) => ({ ...now, private_net: now.private_net.filter((each) => each.network !== network) }),
-  }));
-  if (!wanted.network || leaving.length < balancer.private_net.length) return detachments;
-  const { id, ip, ipRange } = wanted.network;
-  return [...detachments, { command: "attach_to_network", body: { network: id, ip, ip_range: ipRange } }];
+/** Hetzner detaches only a load balancer without private targets. Within one network they come back afterwards. */
+function networkSteps(
+  { private_net: attachments, targets }: LoadBalancer,
+  wanted: WantedLoadBalancer,
+): LoadBalancerStep[] {
+  const { network } = wanted;
+  const fits = (ip: string): boolean =>
+    satisfies(ip, network?.ip) &&
+    (!network?.moveIntoRange || within(parseAddress(ip), parseRange(network.ipRange ?? "")));
+  const leaving = attachments.filter((each) => leavesNetwork(each.network, wanted) || !fits(each.ip));
+  const evicted = leaving.length > 0 ? targets.filter(isPrivateTarget) : [];
+  const joining =
+    network && leaving.length === attachments.length ? [attach(network.id, network.ip, network.ipRange)] : [];
+  const changes = [...evicted.map(removeTarget), ...leaving.map(detach), ...joining];
+  const afterwards = leaving.some((each) => each.network === network?.id) ? evicted.map(addTarget) : [];
+  const subject = networkSubject(network?.ip);
+  return changes.length > 0 ? [{ subject, changes, afterwards }] : [];
 }
 
-function setPublicInterface(enabled: boolean): LoadBalancerChange {
-  // A load balancer that never had the interface may only now get its addresses.
-  if (enabled) return { command: "enable_public_interface", body: {} };
-  const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, public_net: { ...now.public_net, enabled } });
-  return { command: "disable_public_interface", body: {}, expect };
-}
-
-function algorithmChanges(balancer: LoadBalancer, { algorithm: type }: WantedLoadBalancer): LoadBalancerChange[] {
-  if (type === undefined || type === balancer.algorithm.type) return [];
-  return [{ command: "change_algorithm", body: { type }, expect: (now) => ({ ...now, algorithm: { type } }) }];
-}
-
-function reverseDNSChanges(balancer: LoadBalancer, { reverseDNS = {} }: WantedLoadBalancer): LoadBalancerChange[] {
-  return (["ipv4", "ipv6"] as const).flatMap((family): LoadBalancerChange[] => {
+function reverseDNSSteps(balancer: LoadBalancer, { reverseDNS = {} }: WantedLoadBalancer): LoadBalancerStep[] {
+  return (["ipv4", "ipv6"] as const).flatMap((family) => {
     const { ip, dns_ptr: present } = balancer.public_net[family];
     const name = reverseDNS[family];
-    if (!ip || name === undefined || name === present) return [];
-    const body = { ip, dns_ptr: name };
-    const expect = (now: LoadBalancer): LoadBalancer => ({ ...now, public_net: { ...now.public_net, [family]: body } });
-    return [{ command: "change_dns_ptr", body, expect }];
+    return ip && name !== undefined && name !== present ? step(`${family}-rdns`, setReverseDNS(family, ip, name)) : [];
   });
+}
+
+/** The subject of the step that joins a network. */
+export function networkSubject(ip: string | undefined): string {
+  return ip === undefined ? "the network" : `the private address to ${ip}`;
 }
 
 export function certificatesOf(balancer: LoadBalancer | undefined): number[] {

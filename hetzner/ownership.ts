@@ -22,6 +22,10 @@ export const LABEL = {
   borrowedBy: `${PREFIX}borrowed-by`,
   /** On a borrowed load balancer: the ID of the network that it was attached to, and is to leave again. */
   joinedNetwork: `${PREFIX}joined-network`,
+  /** On a borrowed load balancer: its public interface was off, and is to stay off when it is handed back. */
+  wasPrivate: `${PREFIX}was-private`,
+  /** On a Service's load balancer: a digest of the Service's namespace and name, which outlast its UID. */
+  serviceKey: `${PREFIX}service-key`,
 } as const;
 
 export type Role =

@@ -71,7 +71,12 @@ export interface Server extends Resource {
     readonly ipv6: PublicAddress | null;
     readonly firewalls?: readonly { readonly id: number }[] | undefined;
   };
-  readonly private_net: readonly { readonly network: number; readonly ip: string }[];
+  /** The inventory drops `alias_ips`. */
+  readonly private_net: readonly {
+    readonly network: number;
+    readonly ip: string;
+    readonly alias_ips?: readonly string[];
+  }[];
   readonly server_type: ServerTypeSize & { readonly prices: readonly Price[] };
   readonly location: Location;
   readonly image: Pick<Image, "id" | "name" | "deprecation"> | null;

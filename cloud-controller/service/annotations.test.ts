@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { ANNOTATION_PREFIX, ANNOTATIONS, readOptions } from "./annotations.ts";
+import { ANNOTATION_PREFIX, ANNOTATIONS, readAnnotations } from "./annotations.ts";
 import { nodeSelector } from "./node-selector.ts";
 import { wantedServices } from "./ports.ts";
 import { DEFAULT_VARIABLES, serviceSettingsFromEnv } from "./settings.ts";
 
 const read = (annotations, defaults) =>
-  readOptions(
+  readAnnotations(
     Object.fromEntries(Object.entries(annotations).map(([key, value]) => [ANNOTATION_PREFIX + key, value])),
     defaults,
   );
@@ -42,11 +42,13 @@ test.for([
   ["http-managed-certificate-domains", "*"],
   ["health-check-http-path", "healthz"],
 ])("refuses %s: %j", ([name, value]) => {
-  expect(() => read({ [name]: value })).toThrow(`${ANNOTATION_PREFIX}${name} is ${JSON.stringify(value)}. It must be`);
+  expect(read({ [name]: value }).mistakes.get(name).message).toContain(
+    `${ANNOTATION_PREFIX}${name} is ${JSON.stringify(value)}. It must be`,
+  );
 });
 
 test("an empty value cancels a default, and a bad acme-staging counts as false", () => {
-  const options = read(
+  const { options } = read(
     { location: "", "http-managed-certificate-acme-staging": "maybe" },
     { location: "fsn1", type: "lb21" },
   );
@@ -104,5 +106,5 @@ test.for([
   ["Local", { "uses-proxyprotocol": "true" }, { protocol: "tcp", port: 30_080 }],
 ])("the health check for policy %s with %j", ([externalTrafficPolicy, annotations, expected]) => {
   const spec = { externalTrafficPolicy, healthCheckNodePort: 31_000, ports: [{ port: 80, nodePort: 30_080 }] };
-  expect(wantedServices({ spec }, read(annotations))[0].health_check).toMatchObject(expected);
+  expect(wantedServices({ spec }, read(annotations).options)[0].health_check).toMatchObject(expected);
 });

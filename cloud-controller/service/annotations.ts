@@ -73,28 +73,48 @@ export type Annotation = keyof typeof ANNOTATIONS;
 /** What a Service asks for, by annotation or by the cluster's defaults. */
 export type Options = { readonly [Name in Annotation]?: ReturnType<(typeof ANNOTATIONS)[Name]["read"]> };
 
-export function invalid(annotation: Annotation, problem: string): Refusal {
-  return new Refusal("InvalidAnnotation", `${ANNOTATION_PREFIX}${annotation} ${problem}`);
+export function invalid(annotation: Annotation, problem: string, { costly = false } = {}): Refusal {
+  return new Refusal("InvalidAnnotation", `${ANNOTATION_PREFIX}${annotation} ${problem}`, { annotation, costly });
 }
 
-/** Throws a refusal that names every bad value. */
-export function readOptions(annotations: Readonly<Record<string, string>> = {}, defaults: Options = {}): Options {
-  const options: Record<string, unknown> = { ...defaults };
-  const problems: string[] = [];
-  for (const [name, type] of Object.entries(ANNOTATIONS)) {
-    const text = annotations[ANNOTATION_PREFIX + name];
+export interface Reading {
+  /** Lacks each bad annotation. Its default does not stand in, as that could undo what the last good value did. */
+  readonly options: Options;
+  readonly mistakes: ReadonlyMap<Annotation, Refusal>;
+}
+
+export function readAnnotations(annotations: Readonly<Record<string, string>> = {}, defaults: Options = {}): Reading {
+  const options: { -readonly [Name in Annotation]?: unknown } = { ...defaults };
+  const mistakes = new Map<Annotation, Refusal>();
+  const textOf = (name: Annotation): string | undefined => annotations[ANNOTATION_PREFIX + name];
+  for (const name of Object.keys(ANNOTATIONS) as Annotation[]) {
+    const text = textOf(name);
     if (text === undefined) continue;
-    const value = type.read(text);
-    if (value === undefined)
-      problems.push(`${ANNOTATION_PREFIX}${name} is ${quoted(text)}. It must be ${type.expected}.`);
+    const { expected } = ANNOTATIONS[name];
+    const value = ANNOTATIONS[name].read(text);
+    if (value === undefined) mistakes.set(name, invalid(name, `is ${quoted(text)}. It must be ${expected}.`));
     options[name] = value === "" ? undefined : value;
   }
-  if (problems.length > 0) throw new Refusal("InvalidAnnotation", problems.join(" "));
-  return options;
+  const [interval, timeout] = ["health-check-interval", "health-check-timeout"] as const;
+  if (Number(options[timeout]) > Number(options[interval])) {
+    const annotated = [interval, timeout].filter((name) => textOf(name) !== undefined);
+    const problem = `is ${Number(options[timeout])}s. It must not exceed ${interval}, which is ${Number(options[interval])}s.`;
+    // An annotation beats the other's default, which then follows it.
+    if (annotated.length !== 1) mistakes.set(timeout, invalid(timeout, problem));
+    for (const name of [interval, timeout]) if (annotated.length !== 1 || name !== annotated[0]) delete options[name];
+  }
+  return { options: options as Options, mistakes };
+}
+
+export function isKnownAnnotation(key: string): boolean {
+  return key.startsWith(ANNOTATION_PREFIX) && Object.hasOwn(ANNOTATIONS, key.slice(ANNOTATION_PREFIX.length));
+}
+
+/** Also true for a prefix that is slightly misspelt. */
+export function isMeantForHetzner(key: string): boolean {
+  return /^load-?balancers?\.hetzner\./.test(key);
 }
 
 export function unknownAnnotations(annotations: Readonly<Record<string, string>> = {}): string[] {
-  return Object.keys(annotations).filter(
-    (key) => key.startsWith(ANNOTATION_PREFIX) && !Object.hasOwn(ANNOTATIONS, key.slice(ANNOTATION_PREFIX.length)),
-  );
+  return Object.keys(annotations).filter((key) => isMeantForHetzner(key) && !isKnownAnnotation(key));
 }

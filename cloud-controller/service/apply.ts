@@ -1,65 +1,44 @@
-import { hasCode, HetznerError } from "../../hetzner/errors.ts";
+import type { HetznerError } from "../../hetzner/errors.ts";
 import {
-  type LoadBalancerChange,
-  loadBalancerChanges,
-  targetKey,
+  type LoadBalancerStep,
+  loadBalancerSteps,
   type WantedLoadBalancer,
 } from "../../hetzner/load-balancer-changes.ts";
-import type { LoadBalancer } from "../../hetzner/wire.ts";
-import type { UIDScope } from "./scope.ts";
+import { runStep } from "../../hetzner/load-balancer-steps.ts";
+import { attempt, failureOf, type Treatment } from "./attempt.ts";
+import type { PlanScope } from "./scope.ts";
 
-const FIRST_RETRY_MS = 30_000;
+const SLOW_BACKOFF = { baseMs: 30_000, maxMs: 15 * 60_000 };
+const UNTIL_EDITED = { baseMs: Infinity, maxMs: Infinity };
 
-/** Takes the load balancer to what is wanted, and resolves to the commands that it took. */
-export async function applyChanges(
-  scope: UIDScope,
-  balancer: LoadBalancer,
-  wanted: WantedLoadBalancer,
-): Promise<string[]> {
-  const present = new Set(balancer.targets.map(targetKey));
+/** Takes the load balancer as near to what is wanted as Hetzner allows, and resolves to the commands that it took. */
+export async function applyChanges(scope: PlanScope, id: number, wanted: WantedLoadBalancer): Promise<string[]> {
+  const { loadBalancers } = scope.project;
+  const balancer = loadBalancers.get(id);
   const done: string[] = [];
-  for (const change of loadBalancerChanges(balancer, wanted)) {
-    const key = change.target && targetKey(change.target);
-    // A target that was there must not fail quietly on its way back in, or the others would follow it out.
-    const optional = change.command === "add_target" && key !== undefined && !present.has(key);
-    if (optional) {
-      if (await tryTarget(scope, balancer, change, key)) done.push(change.command);
-    } else {
-      await act(scope, balancer, change);
-      done.push(change.command);
-    }
+  for (const step of balancer ? loadBalancerSteps(balancer, wanted) : []) {
+    const run = (): Promise<boolean> => runStep(loadBalancers, id, step, scope.call);
+    if (await attempt(scope, step.subject, run, (error) => treatmentOf(step, error)))
+      done.push(...step.changes.map(({ command }) => command));
   }
   return done;
 }
 
-async function act({ project, call }: UIDScope, { id }: LoadBalancer, change: LoadBalancerChange): Promise<void> {
-  try {
-    await project.loadBalancers.act(id, change.command, change.body, call, change.expect);
-  } catch (error) {
-    // A deleted server leaves its load balancers by itself, and Hetzner then calls its removal invalid.
-    const gone = change.command === "remove_target" && hasCode(error, "invalid_input", "not_found");
-    if (!gone && !hasCode(error, "target_already_defined")) throw error;
+function treatmentOf({ subject, changes }: LoadBalancerStep, error: HetznerError): Treatment {
+  const failure = failureOf(subject, error);
+  const has = (command: string): boolean => changes.some((change) => change.command === command);
+  const refused = error.status !== undefined && error.status < 500;
+  if (refused && has("add_target")) {
+    const message = `${subject.replace(/^the/, "The")} is refused. ${error.message}`;
+    return { reason: "TargetRefused", message, backoff: SLOW_BACKOFF };
   }
-}
-
-/** A target that Hetzner refuses holds up no other, and is offered again at lengthening intervals. */
-async function tryTarget(
-  scope: UIDScope,
-  balancer: LoadBalancer,
-  change: LoadBalancerChange,
-  key: string,
-): Promise<boolean> {
-  const { waits } = scope;
-  if (waits.has(key) && !waits.isDue(key, FIRST_RETRY_MS)) return false;
-  try {
-    await act(scope, balancer, change);
-    waits.end(key);
-    return true;
-  } catch (error) {
-    if (!(error instanceof HetznerError && (error.status === 422 || error.code === "resource_limit_exceeded")))
-      throw error;
-    scope.warn("TargetRefused", `The target ${key} is left out. ${error.message}`);
-    waits.isDue(key, FIRST_RETRY_MS);
-    return false;
+  // Each try at a new address interrupts traffic. An address that is taken is noticed before the next one.
+  if (refused && has("detach_from_network") && error.code !== "ip_not_available") {
+    return {
+      ...failure,
+      message: `${failure.message} It is tried again when the Service changes.`,
+      backoff: UNTIL_EDITED,
+    };
   }
+  return changes.length > 1 ? { ...failure, backoff: SLOW_BACKOFF } : failure;
 }

@@ -1,28 +1,73 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Reference } from "../../hetzner/collection.ts";
 import { hasCode, unless } from "../../hetzner/errors.ts";
-import { labelValue, selectorOf } from "../../hetzner/ownership.ts";
-import type { Certificate, Labels } from "../../hetzner/wire.ts";
+import { certificatesOf } from "../../hetzner/load-balancer-changes.ts";
+import { LABEL, labelValue, selectorOf } from "../../hetzner/ownership.ts";
+import type { Certificate, Labels, LoadBalancer, LoadBalancerType } from "../../hetzner/wire.ts";
 import { ANNOTATION_PREFIX, invalid, type Options } from "./annotations.ts";
 import { intentOf } from "./intents.ts";
 import { HCCM_LABEL, isForService, isFromHCCM, isOwned, ownedLabels } from "./labels.ts";
 import { Refusal } from "./refusal.ts";
-import type { UIDScope } from "./scope.ts";
+import type { PlanScope, UIDScope } from "./scope.ts";
 import { quoted } from "./value-types.ts";
 
 const STAGING_LABEL = "HC-Use-Staging-CA";
 const FIRST_LOOK_MS = 5000;
+const REORDER_MS = 30_000;
 /** Let's Encrypt allows five failures an hour. */
 const REISSUE_MS = 15 * 60_000;
 
-export interface ManagedCertificate {
+interface ManagedCertificate {
   name: string;
   domains: readonly string[];
   staging: boolean;
 }
 
-export function managedCertificate(uid: string, options: Options): ManagedCertificate | undefined {
-  if (options["certificate-type"] !== "managed") return undefined;
+export interface CertificatePlan {
+  /** Absent where those in use stay. */
+  readonly named?: readonly number[] | undefined;
+  /** The certificate to order. */
+  readonly managed?: ManagedCertificate;
+}
+
+/** Nothing is looked up or ordered for a Service that is not `https`. Undefined holds the certificates as they are. */
+export async function planCertificates(
+  scope: PlanScope,
+  type: LoadBalancerType,
+  balancer?: LoadBalancer,
+): Promise<CertificatePlan | undefined> {
+  const { options, bad } = scope;
+  const isManaged = options["certificate-type"] === "managed";
+  if ([...bad].some((name) => name.startsWith(isManaged ? "http-managed-" : "http-certificates"))) return undefined;
+  const managed = isManaged ? managedCertificate(scope.uid, options) : undefined;
+  if (options.protocol !== "https") return managed ? undefined : {};
+  if (managed) {
+    await scope.project.certificates.load(scope.call);
+    const holder = scope.project.certificates.holderOf(managed.name);
+    if (holder && !goesWith(scope, holder, balancer)) throw nameTaken(managed.name);
+    return { managed };
+  }
+  const named = options["http-certificates"] && (await namedCertificates(scope, options["http-certificates"]));
+  if (!named && certificatesOf(balancer).length === 0)
+    throw invalid("http-certificates", "is needed when protocol is https, unless certificate-type is managed.");
+  if (named && named.length > type.max_assigned_certificates)
+    throw invalid(
+      "type",
+      `must name a larger type: ${type.name} holds ${type.max_assigned_certificates} certificates.`,
+    );
+  return { named };
+}
+
+/** Whether the certificate is the Service's, or becomes so with the load balancer. */
+function goesWith(scope: UIDScope, certificate: Certificate, balancer?: LoadBalancer): boolean {
+  if (!isOwned(scope, certificate, "certificate"))
+    return (
+      isFromHCCM(scope, certificate) && (scope.mode === "standalone" || (!!balancer && isFromHCCM(scope, balancer)))
+    );
+  return isForService(scope, certificate) || certificate.labels[LABEL.part] === balancer?.labels[LABEL.part];
+}
+
+function managedCertificate(uid: string, options: Options): ManagedCertificate {
   const domains = options["http-managed-certificate-domains"];
   if (!domains) throw invalid("http-managed-certificate-domains", "is needed when certificate-type is managed.");
   const name = options["http-managed-certificate-name"] ?? `ccm-managed-certificate-${uid}`;
@@ -30,7 +75,7 @@ export function managedCertificate(uid: string, options: Options): ManagedCertif
 }
 
 /** The IDs of the certificates that `http-certificates` names. */
-export async function namedCertificates(scope: UIDScope, entries: readonly string[]): Promise<number[]> {
+async function namedCertificates(scope: UIDScope, entries: readonly string[]): Promise<number[]> {
   const allowed = scope.settings.limits?.certificates;
   const ids: number[] = [];
   for (const entry of entries) {
@@ -66,8 +111,20 @@ export async function takeOverCertificates(scope: UIDScope): Promise<void> {
   }
 }
 
-/** Orders the certificate if need be, and resolves to it, issued or not. Its domains cannot be changed in place. */
-export async function ensureCertificate(scope: UIDScope, wanted: ManagedCertificate): Promise<Certificate> {
+/** Gives the Service the certificates of the one whose load balancer it takes. */
+export async function inheritCertificates(scope: UIDScope, formerUID: string): Promise<void> {
+  const former = { ...scope, uid: formerUID };
+  const relabel = (labels: Labels): Labels => ({ ...labels, ...ownedLabels(scope, "certificate") });
+  await findCertificates(former);
+  for (const { id } of ownCertificates(former))
+    await unless(["not_found"], scope.project.certificates.update(id, { relabel }, scope.call));
+}
+
+/**
+ * Orders the certificate if need be, and resolves to it, issued or not. Its domains cannot be changed in place. One that
+ * keeps vanishing is ordered at lengthening intervals, and undefined is returned meanwhile.
+ */
+export async function ensureCertificate(scope: UIDScope, wanted: ManagedCertificate): Promise<Certificate | undefined> {
   const { certificates } = scope.project;
   await certificates.load(scope.call);
   const own = ownCertificates(scope);
@@ -80,6 +137,8 @@ export async function ensureCertificate(scope: UIDScope, wanted: ManagedCertific
   if (fitting && fitting !== holder) await certificates.update(fitting.id, { name: wanted.name }, scope.call);
   if (fitting) return followIssuance(scope, fitting);
 
+  const order = `order ${JSON.stringify(wanted)}`;
+  if (scope.waits.isTooSoon(order)) return undefined;
   await deleteCertificates(
     scope,
     own.filter((each) => !scope.project.usesCertificate(each.id)),
@@ -87,10 +146,9 @@ export async function ensureCertificate(scope: UIDScope, wanted: ManagedCertific
   const labels = { ...ownedLabels(scope, "certificate"), ...(wanted.staging && { [STAGING_LABEL]: "true" }) };
   const request = { name: wanted.name, labels, type: "managed", domain_names: wanted.domains };
   try {
-    return await followIssuance(
-      scope,
-      await scope.project.once.create(certificates, request, scope.call, intentOf(scope, "certificate")),
-    );
+    const ordered = await scope.project.once.create(certificates, request, scope.call, intentOf(scope, "certificate"));
+    scope.waits.noteDone(order, REORDER_MS);
+    return await followIssuance(scope, ordered);
   } catch (error) {
     throw hasCode(error, "name_taken") ? nameTaken(wanted.name) : error;
   }
@@ -127,6 +185,6 @@ async function followIssuance(scope: UIDScope, certificate: Certificate): Promis
 }
 
 function nameTaken(name: string): Refusal {
-  const problem = `is ${quoted(name)}, which a certificate that is not this Service's has. Choose another, or delete that one.`;
+  const problem = `is ${quoted(name)}, which a certificate that is not this Service's has. To use that one, name it in http-certificates and remove certificate-type. Otherwise choose another name.`;
   return invalid("http-managed-certificate-name", problem);
 }

@@ -6,8 +6,19 @@ import { HetznerError } from "../../hetzner/errors.ts";
 import { carries, claimOn, LABEL, labelValue } from "../../hetzner/ownership.ts";
 import type { Labels, LoadBalancer } from "../../hetzner/wire.ts";
 import { ANNOTATION_PREFIX } from "./annotations.ts";
-import { findCertificates, takeOverCertificates } from "./certificates.ts";
-import { foreignLabels, HCCM_LABEL, isBorrowed, isForService, isFromHCCM, isOwned, ownedLabels } from "./labels.ts";
+import { borrowedLabels, loanOf, storeLoan } from "./borrowed.ts";
+import { findCertificates, inheritCertificates, takeOverCertificates } from "./certificates.ts";
+import {
+  foreignLabels,
+  HCCM_LABEL,
+  isBorrowed,
+  isForService,
+  isFromHCCM,
+  isOwned,
+  loadBalancerLabels,
+  proofOf,
+  serviceKey,
+} from "./labels.ts";
 import { Refusal } from "./refusal.ts";
 import type { ServiceScope, UIDScope } from "./scope.ts";
 import { ingressOf } from "./services.ts";
@@ -36,12 +47,29 @@ export function heldClaims(scope: UIDScope): Claim[] {
 export async function findClaim(scope: ServiceScope, name: string | undefined): Promise<Claim | undefined> {
   const all = scope.project.loadBalancers.all();
   const holder = all.find((balancer) => balancer.name === (name ?? defaultName(scope.uid)));
-  const claim = pickHeld(scope) ?? (await claimFromHCCM(scope));
-  if (!claim) return holder && claimByName(scope, holder, name !== undefined);
-  if (name !== undefined && holder && holder.id !== claim.balancer.id)
-    throw taken(name, "another load balancer has it");
-  if (claim.ownership === "borrowed") for (const each of [claim.balancer.name, name]) requireAllowed(scope, each);
+  const claim = pickHeld(scope) ?? (await claimFromHCCM(scope)) ?? claimFromLoan(scope);
+  if (!claim) return holder ? claimByName(scope, holder, name !== undefined) : claimFromNamesake(scope);
+  if (claim.ownership === "borrowed") requireAllowed(scope, claim.balancer.name);
   return claim;
+}
+
+/** The name, if the load balancer may be given it. */
+export function requireName(scope: ServiceScope, { balancer, ownership }: Claim, name: string): string {
+  if (name === balancer.name) return name;
+  if (scope.project.loadBalancers.holderOf(name)) throw taken(name, "another load balancer has it");
+  if (ownership === "borrowed") requireAllowed(scope, name);
+  return name;
+}
+
+/** A borrowed load balancer whose labels someone has removed. The note can be forged, so it grants no more than a name. */
+export function claimFromLoan(scope: ServiceScope): Claim | undefined {
+  const id = loanOf(scope)?.id;
+  if (id === undefined) return undefined;
+  scope.project.loadBalancers.requireReadable({ id });
+  const balancer = scope.project.loadBalancers.get(id);
+  return balancer && !claimOn(balancer) && isAllowed(scope, balancer.name)
+    ? claimByName(scope, balancer, true)
+    : undefined;
 }
 
 /** What HCCM made for the Service. A hosted cluster could forge a UID, so there the label alone is not enough. */
@@ -65,11 +93,14 @@ export async function claimFromHCCM(scope: ServiceScope): Promise<Claim | undefi
 /** Puts the labels and the name on the load balancer, unless it has them. Resolves to whether it did. */
 export async function recordClaim(scope: ServiceScope, claim: Claim, name: string | undefined): Promise<boolean> {
   const { balancer } = claim;
-  const labels =
-    claim.ownership === "owned" ? ownedLabels(scope, "service-load-balancer") : borrowedLabels(scope, balancer);
+  const isOwn = claim.ownership === "owned";
+  const labels = isOwn ? loadBalancerLabels(scope) : borrowedLabels(scope, balancer);
+  if (!isOwn) await storeLoan(scope, balancer.id, labels);
   if (carries(balancer, labels) && (name === undefined || name === balancer.name)) return false;
+  // The certificates come first, as the evidence for them is gone once the load balancer has the new labels.
+  const formerUID = balancer.labels[LABEL.part];
+  if (formerUID !== undefined && !isForService(scope, balancer)) await inheritCertificates(scope, formerUID);
   if (isFromHCCM(scope, balancer)) {
-    // First, as the evidence for them is gone once the load balancer has our labels.
     await findCertificates(scope);
     await takeOverCertificates(scope);
   }
@@ -97,16 +128,6 @@ export async function requireOwnProject(scope: UIDScope): Promise<void> {
   throw new Refusal("ProjectUnproven", "The token's project holds no server of this cluster. Check HCLOUD_TOKEN.");
 }
 
-function borrowedLabels({ cluster, uid, networkID }: UIDScope, balancer: LoadBalancer): Labels {
-  const joining = networkID !== undefined && !balancer.private_net.some(({ network }) => network === networkID);
-  const joined = joining ? String(networkID) : balancer.labels[LABEL.joinedNetwork];
-  return {
-    [LABEL.borrowedBy]: cluster.id,
-    [LABEL.part]: labelValue(uid),
-    ...(joined !== undefined && { [LABEL.joinedNetwork]: joined }),
-  };
-}
-
 function clusterClaim(scope: UIDScope, balancer: LoadBalancer): Claim | undefined {
   if (balancer.labels[LABEL.usedBy] !== undefined) return undefined;
   if (isOwned(scope, balancer, "service-load-balancer")) return { balancer, ownership: "owned" };
@@ -126,21 +147,35 @@ function pickHeld(scope: ServiceScope): Claim | undefined {
   return claim;
 }
 
+/** What an earlier Service of this namespace and name left behind, as when a restore of etcd lost that Service. */
+function claimFromNamesake(scope: ServiceScope): Claim | undefined {
+  const labels = { ...proofOf(scope, "service-load-balancer"), [LABEL.serviceKey]: serviceKey(scope) };
+  const left = scope.project.loadBalancers.owned(labels).findLast((each) => !isSpokenFor(scope, each, LABEL.part));
+  return left && clusterClaim(scope, left);
+}
+
+/** Whether the Service whose UID is in that label exists, or has been deleted and is about to take the load balancer along. */
+function isSpokenFor({ services, released }: UIDScope, balancer: LoadBalancer, label: string): boolean {
+  const uid = balancer.labels[label] ?? "";
+  const isGoing = label === LABEL.part && released.get(uid) === true && !balancer.protection?.delete;
+  return isGoing || services.keysByIndex("uid", uid).length > 0;
+}
+
 function claimByName(scope: ServiceScope, balancer: LoadBalancer, named: boolean): Claim {
   const { name, labels } = balancer;
   if (!named) throw taken(name, "a load balancer without this Service's labels has it");
   const earlier = clusterClaim(scope, balancer);
   // Asked first, so that a hosted cluster learns nothing about a load balancer that it may not use.
   if (earlier?.ownership !== "owned") requireAllowed(scope, name);
-  const user = labels[earlier ? LABEL.part : HCCM_LABEL] ?? "";
-  if (scope.services.keysByIndex("uid", user).length > 0) throw taken(name, "another Service uses that load balancer");
+  if (isSpokenFor(scope, balancer, earlier ? LABEL.part : HCCM_LABEL))
+    throw taken(name, "another Service uses that load balancer");
   if (earlier) return earlier;
 
   const label = claimOn(balancer);
   if (label) throw taken(name, `that load balancer is another cluster's or an API server's, by its label ${label}`);
   // HCCM records no cluster, so only the targets tell a load balancer in use from one that was left behind.
   const serverIDs = new Set(scope.nodes.list().map((node) => serverIDIn(node.spec.providerID)));
-  if (user && balancer.targets.some(({ server }) => server && !serverIDs.has(server.id))) {
+  if (labels[HCCM_LABEL] && balancer.targets.some(({ server }) => server && !serverIDs.has(server.id))) {
     throw taken(name, `that load balancer serves another cluster, by its targets and its label ${HCCM_LABEL}`);
   }
   return { balancer, ownership: "borrowed" };

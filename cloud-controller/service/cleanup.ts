@@ -1,27 +1,51 @@
+import { claimOn } from "../../hetzner/ownership.ts";
+import type { LoadBalancer } from "../../hetzner/wire.ts";
+import { loanOf } from "./borrowed.ts";
 import { deleteCertificates, findCertificates, ownCertificates, takeOverCertificates } from "./certificates.ts";
-import { type Claim, claimFromHCCM, heldClaims, recordClaim, requireOwnProject } from "./claim.ts";
-import { holdingsOf } from "./intents.ts";
+import {
+  type Claim,
+  claimFromHCCM,
+  claimFromLoan,
+  defaultName,
+  heldClaims,
+  recordClaim,
+  requireOwnProject,
+} from "./claim.ts";
+import { holdingsOf, intentOf } from "./intents.ts";
 import { Refusal } from "./refusal.ts";
 import { emptyLoadBalancer, handBack } from "./release.ts";
 import type { ServiceScope, UIDScope } from "./scope.ts";
-import { holdsFinalizer, ingressOf } from "./services.ts";
+import { ingressOf } from "./services.ts";
 import { letGo } from "./status.ts";
 
-/** For a Service that is being deleted, or no longer of type LoadBalancer. */
+/** For a Service that holds the finalizer, and is being deleted or no longer of type LoadBalancer. */
 export async function finalizeService(scope: ServiceScope): Promise<void> {
-  const { service } = scope;
-  if (!holdsFinalizer(service)) {
-    // What a protected load balancer leaves behind is not tried again and again.
-    if (heldClaims(scope).some(({ balancer }) => !balancer.protection?.delete)) await removeResources(scope);
-    return;
-  }
-  if (!(await removeResources(scope, () => adoptFromHCCM(scope)))) return;
+  scope.released.set(scope.uid, true);
+  if (!(await removeResources(scope, () => adopt(scope)))) return;
   await letGo(scope);
-  scope.events.normal(service, "DeletedLoadBalancer", "The Service no longer has a load balancer.");
+  scope.events.normal(scope.service, "DeletedLoadBalancer", "The Service no longer has a load balancer.");
+}
+
+/**
+ * For a Service that is gone, or wants nothing and has no finalizer. It may be so because etcd was restored, or because
+ * this cluster is a copy of another. An address cannot be had again, so without proof of a deletion everything stays.
+ * Resolves to the load balancer that stays.
+ */
+export async function tidy(scope: UIDScope): Promise<LoadBalancer | undefined> {
+  const held = heldClaims(scope);
+  // What a protected load balancer leaves behind is not tried again and again.
+  const claims = held.filter(({ balancer }) => !balancer.protection?.delete);
+  const isReleased = scope.released.get(scope.uid) === true;
+  if (isReleased) {
+    const unsettled = scope.project.once.settledAtMs(holdingsOf(scope)) > 0;
+    if ((claims.length > 0 || unsettled) && !(await removeResources(scope))) return undefined;
+  }
+  if (isReleased || held.length === 0) await deleteUnusedCertificates(scope);
+  return isReleased ? undefined : claims[0]?.balancer;
 }
 
 /** Resolves to false while a create whose reply was lost may still turn up. */
-export async function removeResources(scope: UIDScope, adopt?: () => Promise<void>): Promise<boolean> {
+async function removeResources(scope: UIDScope, beforeRemoval?: () => Promise<void>): Promise<boolean> {
   const { project, call, clock } = scope;
   const unrecorded =
     heldClaims(scope).length === 0 &&
@@ -32,7 +56,9 @@ export async function removeResources(scope: UIDScope, adopt?: () => Promise<voi
     return false;
   }
   await findCertificates(scope);
-  await adopt?.();
+  // Once listed, certificates are followed, so that one which turns up even later is still noticed.
+  if (intentOf(scope, "certificate").name !== undefined) await project.certificates.load(call);
+  await beforeRemoval?.();
   const claims = heldClaims(scope);
   if (claims.length === 0) await requireOwnProject(scope);
   if (scope.mode === "standalone") await takeOverCertificates(scope);
@@ -42,22 +68,41 @@ export async function removeResources(scope: UIDScope, adopt?: () => Promise<voi
 }
 
 /** One that someone has put on another load balancer goes when it comes off that. */
-export function deleteUnusedCertificates(scope: UIDScope): Promise<void> {
+function deleteUnusedCertificates(scope: UIDScope): Promise<void> {
   return deleteCertificates(
     scope,
     ownCertificates(scope).filter((certificate) => !scope.project.usesCertificate(certificate.id)),
   );
 }
 
-/** HCCM may have stopped between a Service's deletion and that of its load balancer. */
-async function adoptFromHCCM(scope: ServiceScope): Promise<void> {
+/**
+ * Labels what is the Service's and lacks the labels. HCCM may have stopped between a Service's deletion and that of its
+ * load balancer, and someone may have reset the labels of a borrowed one.
+ */
+async function adopt(scope: ServiceScope): Promise<void> {
   try {
-    const claim = await claimFromHCCM(scope);
+    const claim = (await claimFromHCCM(scope)) ?? claimFromLoan(scope);
     if (claim) await recordClaim(scope, claim, undefined);
+    else if (heldClaims(scope).length === 0) warnOfUnlabelled(scope);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     scope.warn("LoadBalancerKept", error.message);
   }
+}
+
+/** Only labels prove that a load balancer is ours to change. The message tells a hosted cluster nothing new. */
+function warnOfUnlabelled(scope: ServiceScope): void {
+  const published = new Set(ingressOf(scope.service).map(({ ip }) => ip));
+  const wasIts = ({ id, name, public_net: net, private_net: attachments }: LoadBalancer): boolean =>
+    id === loanOf(scope)?.id ||
+    name === defaultName(scope.uid) ||
+    [net.ipv4.ip, ...attachments.flatMap((each) => (each.network === scope.networkID ? each.ip : []))].some(
+      (ip) => ip && published.has(ip),
+    );
+  if (!scope.project.loadBalancers.all().some((balancer) => !claimOn(balancer) && wasIts(balancer))) return;
+  const message =
+    "The Service's load balancer has lost its labels, so it stays, with its ports, targets and network. Empty or delete it at Hetzner.";
+  scope.warn("LoadBalancerKept", message);
 }
 
 async function giveUp(scope: UIDScope, { balancer, ownership }: Claim): Promise<void> {

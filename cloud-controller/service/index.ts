@@ -1,10 +1,11 @@
-import { serverIDIn } from "../../hetzner/addresses.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
+import { RecentMap } from "../../lib/recent-map.ts";
 import { Serial } from "../../lib/serial.ts";
 import type { Resource } from "../../hetzner/wire.ts";
 import { Controller } from "../../runtime/index.ts";
 import type { WorkloadContext } from "../context.ts";
 import type { Node } from "../nodes.ts";
+import { Backends } from "./backends.ts";
 import { isBorrowed, isOwned } from "./labels.ts";
 import { ServiceReconciler } from "./reconciler.ts";
 import type { ClusterScope } from "./scope.ts";
@@ -16,7 +17,8 @@ import {
   wantsLoadBalancer,
 } from "./services.ts";
 import type { ServiceSettings } from "./settings.ts";
-import { internalIP, isCandidate } from "./targets.ts";
+import { isCandidate } from "./targets.ts";
+import { RETRY_BACKOFF } from "./waits.ts";
 
 export { type ServiceSettings, serviceSettingsFromEnv, serviceSettingsFromSpec } from "./settings.ts";
 
@@ -43,7 +45,16 @@ export async function runServiceController(
     () => true,
     () => false,
   );
-  if (synced) await serve({ ...context, settings, services, creates: new Serial() }, signal);
+  const backends = new Backends(context);
+  const scope: ClusterScope = {
+    ...context,
+    settings,
+    services,
+    backends,
+    creates: new Serial(),
+    released: new RecentMap(5000),
+  };
+  if (synced) await serve(scope, signal);
   await watching;
 }
 
@@ -56,7 +67,7 @@ async function serve(scope: ClusterScope, signal: AbortSignal): Promise<void> {
     logger,
     registry,
     concurrency: 4,
-    backoff: { baseMs: 5000, maxMs: 300_000 },
+    backoff: RETRY_BACKOFF,
     reconcile: (uid, running) => reconciler.reconcile(uid, AbortSignal.any([signal, running])),
     resync: { periodMs: RESYNC_MS, keys: () => knownUIDs(scope) },
   });
@@ -68,22 +79,26 @@ async function serve(scope: ClusterScope, signal: AbortSignal): Promise<void> {
 }
 
 function watch(scope: ClusterScope, controller: Controller, reconciler: ServiceReconciler): (() => void)[] {
-  const serverIDs = new Set<number | undefined>();
-  const wakeAll = (): void => servedUIDs(scope).forEach((uid) => controller.enqueueAfter(uid, GATHER_MS));
+  const wake = (uids: Iterable<string>): void => {
+    for (const uid of uids) controller.enqueueAfter(uid, GATHER_MS);
+  };
   return [
-    scope.services.onChange(({ type, object, previous, echo }) => {
+    scope.services.onChange(({ type, object, previous, echo, inferred }) => {
       const { uid = "" } = object.metadata;
       if (!isServed(object) && !(previous && isServed(previous))) return;
-      if (type === "deleted") reconciler.noteDeletion(uid);
+      // This is proof even if the finalizer was forced off. What a new list merely lacks is none.
+      const gaveUp = type === "deleted" || (type === "updated" && !wantsLoadBalancer(object));
+      if (gaveUp && !inferred) scope.released.set(uid, true);
       if (!echo || type === "deleted") controller.enqueue(uid);
     }),
-    scope.nodes.onChange(({ type, object, previous }) => {
-      serverIDs[type === "deleted" ? "delete" : "add"](serverIDIn(object.spec.providerID));
-      if (type !== "updated" || !previous || targetFacts(previous) !== targetFacts(object)) wakeAll();
+    scope.nodes.onChange((change) => {
+      const { type, object, previous } = change;
+      wake(scope.backends.nodeChanged(change));
+      if (type !== "updated" || !previous || choiceFacts(previous) !== choiceFacts(object)) wake(reconciler.refused);
     }),
     scope.project.subscribe((event) => {
       if (event.type !== "changed") return;
-      if (event.kind === "server" && serverIDs.has(event.resource.id)) wakeAll();
+      if (event.kind === "server") wake(scope.backends.serverChanged(event.resource));
       if (event.kind !== "load_balancer" && event.kind !== "certificate") return;
       const uid = serviceOf(scope, event.resource);
       if (uid) controller.enqueue(uid);
@@ -111,7 +126,7 @@ function serviceOf(scope: ClusterScope, resource: Resource): string | undefined 
   return owned || isBorrowed(scope, resource) ? resource.labels[LABEL.part] : undefined;
 }
 
-/** All that decides whether and how a Node is a target. */
-function targetFacts(node: Node): string {
-  return JSON.stringify([isCandidate(node), node.spec.providerID, node.metadata.labels, internalIP(node)]);
+/** All about a Node that can end a refusal. */
+function choiceFacts(node: Node): string {
+  return JSON.stringify([isCandidate(node), node.spec.providerID, node.metadata.labels]);
 }

@@ -1,6 +1,6 @@
-import { carries, claimOn, LABEL, labelValue, roleLabels, withoutLabels } from "../../hetzner/ownership.ts";
+import { carries, claimOn, digest, LABEL, labelValue, roleLabels, withoutLabels } from "../../hetzner/ownership.ts";
 import type { Labels, Resource } from "../../hetzner/wire.ts";
-import type { ClusterScope, UIDScope } from "./scope.ts";
+import type { ClusterScope, ServiceScope, UIDScope } from "./scope.ts";
 
 /** HCCM's only label. What the cluster owns carries it too, so that HCCM can take over again. */
 export const HCCM_LABEL = "hcloud-ccm/service-uid";
@@ -10,6 +10,15 @@ export type ServiceRole = "service-load-balancer" | "certificate";
 /** The labels of what is made for a Service and goes with it. */
 export function ownedLabels({ labels, uid }: UIDScope, role: ServiceRole): Labels {
   return { ...labels, ...roleLabels(role, uid), [HCCM_LABEL]: labelValue(uid) };
+}
+
+/** By this a Service that is applied again, after a restore has lost it, finds the load balancer that it had. */
+export function serviceKey({ service: { metadata } }: ServiceScope): string {
+  return digest(`${metadata.namespace}/${metadata.name}`, 16);
+}
+
+export function loadBalancerLabels(scope: ServiceScope): Labels {
+  return { ...ownedLabels(scope, "service-load-balancer"), [LABEL.serviceKey]: serviceKey(scope) };
 }
 
 /** The labels that prove a resource the cluster's. Standalone, the ID is enough, as `--cluster-name` may change. */

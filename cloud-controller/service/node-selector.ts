@@ -2,7 +2,8 @@ import { isLabelValue } from "../../lib/label-syntax.ts";
 import { matchesSelector } from "../../runtime/index.ts";
 import type { ValueType } from "./value-types.ts";
 
-export type NodeSelector = (labels: Readonly<Record<string, string>> | undefined) => boolean;
+type Term = (labels: Readonly<Record<string, string>> | undefined) => boolean;
+export type NodeSelector = Term & { readonly text: string };
 
 export const LONGEST_SELECTOR = 4096;
 const KEY = /^(?:[a-z\d](?:[a-z\d.-]*[a-z\d])?\/)?[A-Za-z\d](?:[\w.-]*[A-Za-z\d])?/;
@@ -14,11 +15,12 @@ export const nodeSelector: ValueType<NodeSelector> = {
     if (text.length > LONGEST_SELECTOR) return undefined;
     const terms = text.trim() === "" ? [] : text.split(/,(?![^(]*\))/).map((term) => readTerm(term.trim()));
     if (!terms.every((term) => term !== undefined)) return undefined;
-    return (labels) => terms.every((term) => term(labels));
+    const matches: Term = (labels) => terms.every((term) => term(labels));
+    return Object.assign(matches, { text });
   },
 };
 
-function readTerm(term: string): NodeSelector | undefined {
+function readTerm(term: string): Term | undefined {
   const negated = term.startsWith("!");
   const subject = negated ? term.slice(1).trim() : term;
   const key = KEY.exec(subject)?.[0];
@@ -34,13 +36,13 @@ function readTerm(term: string): NodeSelector | undefined {
   return word ? requirement(key, word === "in" ? "In" : "NotIn", values.split(",")) : undefined;
 }
 
-function requirement(key: string, operator: string, texts: string[]): NodeSelector | undefined {
+function requirement(key: string, operator: string, texts: string[]): Term | undefined {
   const values = texts.map((text) => text.trim());
   if (!values.every(isLabelValue)) return undefined;
   return (labels) => matchesSelector({ matchExpressions: [{ key, operator, values }] }, labels);
 }
 
-function comparison(key: string, sign: "<" | ">", bound: string): NodeSelector | undefined {
+function comparison(key: string, sign: "<" | ">", bound: string): Term | undefined {
   const numberIn = (text = ""): number => (/^\d+$/.test(text) ? Number(text) : NaN);
   const limit = numberIn(bound);
   if (Number.isNaN(limit)) return undefined;

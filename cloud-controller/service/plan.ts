@@ -1,82 +1,97 @@
-/** Checks a Service against Hetzner and works out its load balancer. Nothing here writes, so a refusal changes nothing. */
-import ipaddr from "ipaddr.js";
-import { privateIP } from "../../hetzner/addresses.ts";
-import { MISS_REFRESH_MS } from "../../hetzner/collection.ts";
-import type { WantedLoadBalancer } from "../../hetzner/load-balancer-changes.ts";
-import type { LoadBalancer, LoadBalancerType, Network } from "../../hetzner/wire.ts";
-import { invalid, type Options } from "./annotations.ts";
-import { type ManagedCertificate, managedCertificate, namedCertificates } from "./certificates.ts";
-import { wantedServices } from "./ports.ts";
-import type { Refusal } from "./refusal.ts";
-import type { ServiceScope } from "./scope.ts";
-import { type Backend, findBackends, fitTargets, wantedTargets } from "./targets.ts";
+/**
+ * Checks a Service against Hetzner and works out its load balancer. Nothing here writes. Each part goes through
+ * `attempt`, and one with a mistake is planned as it is now.
+ */
+import {
+  placesTaken,
+  targetKey,
+  type WantedLoadBalancer,
+  type WantedNetwork,
+} from "../../hetzner/load-balancer-changes.ts";
+import type { LoadBalancer, LoadBalancerType } from "../../hetzner/wire.ts";
+import { msSince } from "../../lib/clock.ts";
+import { invalid } from "./annotations.ts";
+import { attempt } from "./attempt.ts";
+import type { Choice } from "./backends.ts";
+import { type CertificatePlan, planCertificates } from "./certificates.ts";
+import { lastPath, lastSelector } from "./kept.ts";
+import { planNetwork, refuseWithoutNetwork } from "./network.ts";
+import { forwardedPorts, plannedServices } from "./ports.ts";
+import type { PlanScope } from "./scope.ts";
+import { fitTargets, isCandidate, type Placement } from "./targets.ts";
 import { quoted } from "./value-types.ts";
 
 const DEFAULT_TYPE = "lb11";
 
 export interface LoadBalancerPlan {
-  /** It lacks `services` while they depend on `managed`. */
-  wanted: WantedLoadBalancer;
-  managed: ManagedCertificate | undefined;
-  backends: readonly Backend[];
+  /** Its `services` are those without a managed certificate, which is ordered later. */
+  readonly wanted: WantedLoadBalancer;
+  readonly network: WantedNetwork | undefined;
+  readonly type: LoadBalancerType;
+  /** Undefined while they are held as they are. */
+  readonly certificates: CertificatePlan | undefined;
+  readonly choice: Choice;
+  readonly placement: Placement;
 }
 
-export async function planLoadBalancer(
-  scope: ServiceScope,
-  options: Options,
-  balancer?: LoadBalancer,
-): Promise<LoadBalancerPlan> {
-  const managed = managedCertificate(scope.uid, options);
-  const usePrivate = choosePath(scope, options, balancer);
-  const type = await chooseType(scope, options, balancer);
-  const network = await chooseNetwork(scope, options, balancer);
-  const https = options.protocol === "https";
-  const named = https && !managed ? options["http-certificates"] : undefined;
-  const certificates = named && (await namedCertificates(scope, named));
-  const services = wantedServices(scope.service, options, balancer?.services, certificates);
+export async function planLoadBalancer(scope: PlanScope, balancer?: LoadBalancer): Promise<LoadBalancerPlan> {
+  const { options } = scope;
+  const path = await attempt(scope, "the path", () => askedPath(scope, balancer));
+  const { publicInterface, usePrivate } = path ?? { usePrivate: presentPath(scope, balancer) };
+  const roomy = balancer
+    ? ((await attempt(scope, "the choice of type", () => askedType(scope, balancer))) ?? balancer.load_balancer_type)
+    : await askedType(scope);
+  const network = await planNetwork(scope, balancer);
+  const certificates = await attempt(scope, "the choice of certificates", () =>
+    planCertificates(scope, roomy, balancer),
+  );
+  const choice = { selector: chooseSelector(scope, balancer), usePrivate };
+  const placement = await scope.backends.placement(scope.uid, choice, scope.call);
+  for (const { reason, message } of placement.warnings) scope.warn(reason, message);
+  if (placement.recheckAfterMs) scope.waits.wakeAt(scope.clock.now() + placement.recheckAfterMs);
 
-  const certified = balancer?.services.filter(({ http }) => http?.certificates?.length).map((each) => each.listen_port);
-  if (https && !managed && !named && services.some(({ listen_port }) => !certified?.includes(listen_port))) {
-    throw invalid("http-certificates", "is needed when protocol is https, unless certificate-type is managed.");
-  }
-  if (services.length > type.max_services || (certificates?.length ?? 0) > type.max_assigned_certificates) {
-    const room = `${type.max_services} ports and ${type.max_assigned_certificates} certificates`;
-    throw invalid("type", `must name a larger type: ${type.name} holds ${room}.`);
-  }
-  const backends = await findBackends(scope, options);
+  const type = balancer ? unlessTooSmall(scope, roomy, balancer, placement) : roomy;
   const wanted: WantedLoadBalancer = {
     type: type.name,
     algorithm: options["algorithm-type"],
-    network,
-    publicInterface: options["disable-public-network"] === undefined ? undefined : !options["disable-public-network"],
+    publicInterface,
     reverseDNS: { ipv4: options["ipv4-rdns"], ipv6: options["ipv6-rdns"] },
-    services: https && managed ? undefined : services,
-    ...fitTargets(scope, wantedTargets(scope, backends, usePrivate), type, balancer),
+    services: plannedServices(scope, type, balancer?.services, certificates?.named),
+    targets: fitTargets(scope, placement, { type, usePrivate }, balancer?.targets),
+    keepTarget: placement.keepTarget,
   };
-  return { wanted, managed, backends };
+  return { wanted, network, type, certificates, choice, placement };
 }
 
-/** Whether targets are private. Undefined leaves it to each Node. */
-function choosePath({ networkID }: ServiceScope, options: Options, balancer?: LoadBalancer): boolean | undefined {
-  const needy = (["use-private-ip", "disable-public-network", "private-ipv4"] as const).find((name) => options[name]);
-  if (needy && networkID === undefined) throw invalid(needy, "needs a private network, and the cluster has none.");
-  const closed = options["disable-public-network"] ?? balancer?.public_net.enabled === false;
-  if (closed && options["use-private-ip"] === false) {
+/** Undefined keeps the public interface as it is, and leaves the path to each Node. */
+function askedPath(
+  { networkID, options }: PlanScope,
+  balancer?: LoadBalancer,
+): { publicInterface?: boolean | undefined; usePrivate: boolean | undefined } {
+  const { "disable-public-network": disabled, "use-private-ip": usePrivate } = options;
+  const needy = (["use-private-ip", "disable-public-network"] as const).find((name) => options[name]);
+  if (needy && networkID === undefined) refuseWithoutNetwork(needy);
+  const closed = disabled ?? balancer?.public_net.enabled === false;
+  if (closed && usePrivate === false) {
     throw invalid("use-private-ip", "cannot be false while the public interface is off: see disable-public-network.");
   }
-  return closed || options["use-private-ip"];
+  return { publicInterface: disabled === undefined ? undefined : !disabled, usePrivate: closed || usePrivate };
 }
 
-async function chooseType(scope: ServiceScope, options: Options, balancer?: LoadBalancer): Promise<LoadBalancerType> {
-  const name = options.type ?? balancer?.load_balancer_type.name ?? DEFAULT_TYPE;
+function presentPath(scope: PlanScope, balancer?: LoadBalancer): boolean | undefined {
+  if (!balancer || scope.networkID === undefined) return undefined;
+  return !balancer.public_net.enabled || lastPath(scope, balancer);
+}
+
+async function askedType(scope: PlanScope, balancer?: LoadBalancer): Promise<LoadBalancerType> {
+  const name = scope.options.type ?? balancer?.load_balancer_type.name ?? DEFAULT_TYPE;
   const isIt = (type: LoadBalancerType): boolean => type.name === name || String(type.id) === name;
   const present = balancer && isIt(balancer.load_balancer_type) ? balancer.load_balancer_type : undefined;
   const types = present
     ? [present]
     : await scope.project.catalogue.loadBalancerTypes(scope.call, (all) => all.some(isIt));
   const offered = types.filter(
-    (type) =>
-      type === present || !type.deprecation || Date.parse(type.deprecation.unavailable_after) > scope.clock.wallTime(),
+    (type) => type === present || !type.deprecation || msSince(scope.clock, type.deprecation.unavailable_after) < 0,
   );
   const type = offered.find(isIt);
   if (!type)
@@ -85,47 +100,33 @@ async function chooseType(scope: ServiceScope, options: Options, balancer?: Load
     const message = `Hetzner offers type ${type.name} only until ${type.deprecation.unavailable_after}. Choose another.`;
     scope.warn("LoadBalancerTypeDeprecated", message);
   }
+  const ports = forwardedPorts(scope.service, scope.options).length;
+  if (ports > type.max_services)
+    throw invalid("type", `must name a larger type: ${type.name} holds ${type.max_services} ports, and not ${ports}.`);
   return type;
 }
 
-async function chooseNetwork(
-  scope: ServiceScope,
-  options: Options,
-  balancer?: LoadBalancer,
-): Promise<WantedLoadBalancer["network"]> {
-  const { networkID: id, project, call } = scope;
-  if (id === undefined) return undefined;
-  const { "private-ipv4": ip, "private-subnet-ip-range": ipRange } = options;
-  const present = balancer && privateIP(balancer, id);
-  const joining = !present || (ip !== undefined && ip !== present);
-  // A change of address starts with leaving the network, so what Hetzner would refuse must be known beforehand.
-  if (joining && (ip ?? ipRange)) {
-    await project.networks.load(call, MISS_REFRESH_MS);
-    const network = project.networks.get(id);
-    const refusal = network && addressProblem(scope, network, options);
-    if (refusal) throw refusal;
-  }
-  return { id, ip, ipRange };
+/** A smaller type must not cost Nodes the targets that they have. */
+function unlessTooSmall(
+  scope: PlanScope,
+  type: LoadBalancerType,
+  { targets, load_balancer_type: present }: LoadBalancer,
+  placement: Placement,
+): LoadBalancerType {
+  const staying = targets.filter((target) => placement.targets.has(targetKey(target)) || placement.keepTarget(target));
+  const taken = staying.reduce((sum, target) => sum + placesTaken(target), 0);
+  if (type.name === present.name || taken <= type.max_targets) return type;
+  scope.refuse(
+    invalid("type", `must name a larger type: ${type.name} holds ${type.max_targets} targets, and not ${taken}.`),
+  );
+  return present;
 }
 
-function addressProblem({ project }: ServiceScope, network: Network, options: Options): Refusal | undefined {
-  const { "private-ipv4": ip, "private-subnet-ip-range": ipRange } = options;
-  const ranges = network.subnets.filter(({ type }) => type !== "vswitch").map((subnet) => subnet.ip_range);
-  if (ipRange !== undefined && !ranges.includes(ipRange)) {
-    return invalid(
-      "private-subnet-ip-range",
-      `is ${ipRange}. It must be a subnet of the network: ${ranges.join(", ")}.`,
-    );
-  }
-  if (ip === undefined) return undefined;
-  const candidates = ipRange === undefined ? ranges : [ipRange];
-  const range = candidates.find((each) => ipaddr.parse(ip).match(ipaddr.parseCIDR(each)));
-  if (!range) return invalid("private-ipv4", `is ${ip}. It must lie in ${candidates.join(" or ")}.`);
-  const gateway = ipaddr.IPv4.networkAddressFromCIDR(network.ip_range)
-    .toString()
-    .replace(/\d+$/, (last) => `${Number(last) + 1}`);
-  const reserved = [ipaddr.IPv4.networkAddressFromCIDR(range), ipaddr.IPv4.broadcastAddressFromCIDR(range)].map(String);
-  const members = [...project.servers.all(), ...project.loadBalancers.all()];
-  const used = [gateway, ...reserved, ...members.map((member) => privateIP(member, network.id))];
-  return used.includes(ip) ? invalid("private-ipv4", `is ${ip}, which is reserved or in use.`) : undefined;
+/** A new selector that matches no Node would take every target away, so the last one applies until it does. */
+function chooseSelector(scope: PlanScope, balancer?: LoadBalancer): Choice["selector"] {
+  const [asked, last] = [scope.options["node-selector"], lastSelector(scope)];
+  if (!asked || asked.text === last?.text || scope.strict || !balancer?.targets.length) return asked;
+  if (scope.nodes.list().some((node) => isCandidate(node) && asked(node.metadata.labels))) return asked;
+  scope.refuse(invalid("node-selector", `is ${quoted(asked.text)}, which matches no Node. It applies once it does.`));
+  return last;
 }

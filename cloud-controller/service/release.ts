@@ -1,9 +1,9 @@
 import type { Caller } from "../../hetzner/budget.ts";
 import { unless } from "../../hetzner/errors.ts";
-import { loadBalancerChanges } from "../../hetzner/load-balancer-changes.ts";
+import { runSteps } from "../../hetzner/load-balancer-steps.ts";
 import { LABEL } from "../../hetzner/ownership.ts";
 import type { Project } from "../../hetzner/project.ts";
-import type { LoadBalancer } from "../../hetzner/wire.ts";
+import type { LoadBalancer, LoadBalancerTarget } from "../../hetzner/wire.ts";
 import { foreignLabels } from "./labels.ts";
 
 /**
@@ -11,17 +11,25 @@ import { foreignLabels } from "./labels.ts";
  * other Services. It leaves the network only if it was borrowed from outside it.
  */
 export async function emptyLoadBalancer(project: Project, balancer: LoadBalancer, caller: Caller): Promise<void> {
-  const joined = balancer.private_net.some(({ network }) => String(network) === balancer.labels[LABEL.joinedNetwork]);
-  const changes = loadBalancerChanges(balancer, {
+  const { loadBalancers } = project;
+  const emptied = {
     services: [],
     targets: [],
-    keepTarget: ({ type }) => type === "label_selector",
-    ...(joined && { network: null, publicInterface: true }),
-  });
-  for (const { command, body, expect, target } of changes) {
-    const gone = target ? ["not_found", "invalid_input"] : ["not_found"];
-    await unless(gone, project.loadBalancers.act(balancer.id, command, body, caller, expect));
-  }
+    keepTarget: ({ type }: LoadBalancerTarget) => type === "label_selector",
+  };
+  await unless(["not_found"], runSteps(loadBalancers, balancer, emptied, caller));
+  const empty = loadBalancers.get(balancer.id);
+  if (!empty?.private_net.some(({ network }) => String(network) === empty.labels[LABEL.joinedNetwork])) return;
+  // One that came with a public interface gets it back, now that it serves nothing. One that came without never gets
+  // it, even if Hetzner then refuses to take it out of the network.
+  const wasPrivate = LABEL.wasPrivate in empty.labels;
+  const leaving = runSteps(
+    loadBalancers,
+    empty,
+    { network: null, ...(!wasPrivate && { publicInterface: true }) },
+    caller,
+  );
+  await unless(wasPrivate ? ["not_found", "service_error"] : ["not_found"], leaving);
 }
 
 /** The labels go last, so that an interrupted hand-back is found and finished. */

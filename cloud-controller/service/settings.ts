@@ -38,6 +38,31 @@ export const DEFAULT_VARIABLES: Readonly<Record<string, Annotation>> = {
   HEALTH_CHECK_RETRIES: "health-check-retries",
 };
 
+/** The fields of `spec.cloudController.service.defaults`. */
+export const DEFAULT_FIELDS: Readonly<Record<string, Annotation>> = {
+  type: "type",
+  location: "location",
+  networkZone: "network-zone",
+  algorithm: "algorithm-type",
+  disableIPv6: "ipv6-disabled",
+  disablePrivateIngress: "disable-private-ingress",
+  disablePublicNetwork: "disable-public-network",
+  usePrivateIP: "use-private-ip",
+  privateSubnetIPRange: "private-subnet-ip-range",
+  usesProxyProtocol: "uses-proxyprotocol",
+  "healthCheck.intervalSeconds": "health-check-interval",
+  "healthCheck.timeoutSeconds": "health-check-timeout",
+  "healthCheck.retries": "health-check-retries",
+};
+
+/** Where the cluster's default for an annotation is set. Undefined if it has none. */
+export function sourceOfDefault({ defaults, limits }: ServiceSettings, annotation: string): string | undefined {
+  const [key, name] =
+    Object.entries(limits ? DEFAULT_FIELDS : DEFAULT_VARIABLES).find(([, each]) => each === annotation) ?? [];
+  if (!name || defaults[name] === undefined) return undefined;
+  return limits ? `spec.cloudController.service.defaults.${key} of the HetznerCluster` : VARIABLE_PREFIX + key;
+}
+
 /** Throws an error that names the variable with a bad value. */
 export function serviceSettingsFromEnv(env: Environment): ServiceSettings {
   const defaults: Options = Object.fromEntries(
@@ -55,23 +80,16 @@ export function serviceSettingsFromEnv(env: Environment): ServiceSettings {
 export function serviceSettingsFromSpec(spec: ServiceControllerSpec = {}): ServiceSettings {
   const { defaults = {} } = spec;
   const subnet = defaults.privateSubnetIPRange;
+  const fields: Record<string, unknown> = {
+    ...defaults,
+    ...Object.fromEntries(
+      Object.entries(defaults.healthCheck ?? {}).map(([key, value]) => [`healthCheck.${key}`, value]),
+    ),
+    privateSubnetIPRange: subnet && (ipv4Range.read(subnet) ?? subnet),
+  };
   return {
     enabled: spec.enabled ?? false,
-    defaults: {
-      type: defaults.type,
-      location: defaults.location,
-      "network-zone": defaults.networkZone,
-      "algorithm-type": defaults.algorithm,
-      "ipv6-disabled": defaults.disableIPv6,
-      "disable-private-ingress": defaults.disablePrivateIngress,
-      "disable-public-network": defaults.disablePublicNetwork,
-      "use-private-ip": defaults.usePrivateIP,
-      "private-subnet-ip-range": subnet && (ipv4Range.read(subnet) ?? subnet),
-      "uses-proxyprotocol": defaults.usesProxyProtocol,
-      "health-check-interval": defaults.healthCheck?.intervalSeconds,
-      "health-check-timeout": defaults.healthCheck?.timeoutSeconds,
-      "health-check-retries": defaults.healthCheck?.retries,
-    },
+    defaults: Object.fromEntries(Object.entries(DEFAULT_FIELDS).map(([field, name]) => [name, fields[field]])),
     limits: {
       loadBalancerNames: spec.allowedLoadBalancerNames ?? [],
       certificates: spec.allowedCertificates ?? [],

@@ -107,7 +107,7 @@ async function create(
     algorithm: { type: spec.algorithm },
     services: services.map((service) => completeService(service)),
     network,
-    public_interface: spec.addressType !== "Private" || network === undefined,
+    public_interface: spec.addressType !== "Private",
   };
   const created = await reconciliation.attempt(async () =>
     ready(await createForCluster(scope, project.loadBalancers, request)),
@@ -140,7 +140,8 @@ async function whenSetUp(
   const ageMs = msSince(reconciliation.context.clock, cached.created);
   const attaching = attachment && !attachment.range && ageMs < 30_000;
   const setUp = ({ public_net: net, private_net: attachments }: LoadBalancer): boolean =>
-    (!net.enabled || net.ipv4.ip !== null) && (attachments.length > 0 || !attaching);
+    (net.ipv4.ip !== null || (!net.enabled && (attachments.length > 0 || ageMs >= 30_000))) &&
+    (attachments.length > 0 || !attaching);
   if (setUp(cached)) return cached;
   // Our own create wakes this reconciler at once, which is too early for a look.
   if (ageMs >= 0 && ageMs < 1500) return undefined;

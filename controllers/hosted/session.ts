@@ -39,6 +39,8 @@ const COPY_INTERVAL_MS = 60_000;
 export interface SessionInputs {
   project: Project;
   robot: RobotAccount | undefined;
+  /** It reads the latest state, so the controllers need no new start for it. */
+  findSubnet: NodeContext["findSubnet"];
   settings: {
     kubeconfig: string;
     identity: ClusterIdentity;
@@ -183,7 +185,10 @@ export class Session {
       project,
       cluster: identity,
       labels,
-      caller: (priority, signal, subject = CLUSTER_SUBJECT) => ({ priority, lane, signal, allowance, subject, events }),
+      caller: (priority, signal, subject = CLUSTER_SUBJECT) => {
+        const account = allowance.forWork({ urgent: priority === "urgent" });
+        return { priority, lane, signal, allowance: account, subject, events };
+      },
       servers: new ServerDirectory({
         clock: manager.clock,
         project,
@@ -192,6 +197,7 @@ export class Session {
       }),
       networkID,
       routeLedger: this.#options.routeLedger,
+      findSubnet: this.inputs.findSubnet,
       defaultLocation,
     };
   }

@@ -3,9 +3,10 @@ import type { HetznerCluster } from "../../api/v1beta2/index.ts";
 import { controllersIn } from "../../cloud-controller/plan.ts";
 import { logUnreadable } from "../../cloud-controller/telemetry/index.ts";
 import { Allowance } from "../../hetzner/allowance.ts";
+import type { Caller } from "../../hetzner/budget.ts";
 import { Robot } from "../../hetzner/robot.ts";
 import { keyOf, KubeconfigError, parseUntrustedKubeconfig, ready, stalled, waiting } from "../../runtime/index.ts";
-import { accessCluster, KUBECONFIG_SUFFIX, kubeconfigOf } from "../shared/access/index.ts";
+import { type Access, accessCluster, KUBECONFIG_SUFFIX, kubeconfigOf } from "../shared/access/index.ts";
 import type { NotReady, Result } from "../shared/conditions/index.ts";
 import {
   type Context,
@@ -17,6 +18,7 @@ import {
   watchCredentials,
 } from "../shared/framework/index.ts";
 import { routeLedgerOf } from "./route-ledger.ts";
+import { attachmentIn, lookupScope } from "../shared/resources/index.ts";
 import { Session, type SessionInputs } from "./session.ts";
 import { hostedPlan, idleSettings } from "./settings.ts";
 import { tokenCopiesOf } from "./token-copies.ts";
@@ -152,6 +154,7 @@ export class Supervisor implements Runnable, HostedControllers {
     const inputs: SessionInputs = {
       project,
       robot: robotServers.length > 0 && credentials.robot ? this.#robot.account(credentials.robot) : undefined,
+      findSubnet: (caller) => this.#findSubnet(access.status, caller),
       settings: {
         kubeconfig,
         identity,
@@ -163,6 +166,16 @@ export class Supervisor implements Runnable, HostedControllers {
       },
     };
     return ready({ inputs, notReady: problem === undefined ? undefined : stalled("PodRangeUnusable", problem) });
+  }
+
+  async #findSubnet(access: Access, caller: Caller): Promise<string | undefined> {
+    const context = this.#context;
+    const hetznerCluster = context.caches.hetznerClusters.get(keyOf(access.hetznerCluster)) ?? access.hetznerCluster;
+    const scope = lookupScope({ context, object: hetznerCluster }, { ...access, hetznerCluster }, caller);
+    await scope.project.networks.load(caller);
+    const network = scope.project.networks.get(hetznerCluster.status?.networkStatus?.id ?? NaN);
+    const found = network && attachmentIn(scope, network);
+    return found?.state === "ready" ? found.status.subnet : undefined;
   }
 
   #start(key: string, hosted: HostedCluster, inputs: SessionInputs): void {

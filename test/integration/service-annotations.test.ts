@@ -28,6 +28,7 @@ const cases = [
   {
     fixed: true,
     annotations: { location: "hel1", "network-zone": "us-east" },
+    warnings: [/^LocationUnchanged: .*network-zone is us-east/],
     balancer: { location: { name: "hel1" } },
   },
   {
@@ -132,6 +133,7 @@ const cases = [
   {
     fixed: true,
     annotations: { ipv4: "192.0.2.1", ipv6: "2001:db8::1", id: "7", "health-check-http-path": "/unused" },
+    warnings: [/\/ipv4\./, /\/ipv6\./, /\/id\./, /health-check-http-path/],
     balancer: { location: { name: "nbg1" }, ...port({ protocol: "tcp", health_check: { protocol: "tcp" } }) },
     ingress: (lb) => [lb.public_net.ipv4, lb.public_net.ipv6, lb.private_net[0]].map(({ ip }) => vip(ip)),
   },
@@ -152,7 +154,7 @@ test.concurrent.for(["new", "existing"])(
 
     const chosen = cases.filter(({ fixed }) => age === "new" || !fixed);
     await Promise.all(
-      chosen.map(async ({ annotations, balancer = {}, ingress, certificate }, index) => {
+      chosen.map(async ({ annotations, balancer = {}, ingress, certificate, warnings = [] }, index) => {
         const name = `case-${index}`;
         await cluster.addService(name, age === "new" ? annotations : {}, { ports: [{ port: 443 }] });
         await cluster.served(name);
@@ -166,7 +168,8 @@ test.concurrent.for(["new", "existing"])(
               certificate,
             );
         });
-        expect(await cluster.warnings(name)).toEqual([]);
+        for (const pattern of warnings) await cluster.warned(name, pattern);
+        expect(await cluster.warnings(name)).toHaveLength(warnings.length);
       }),
     );
 
@@ -183,10 +186,7 @@ test.concurrent.for(["new", "existing"])(
   },
 );
 
-test.concurrent("a bad value is named in an event, and leaves the load balancer as it was", async ({
-  cluster,
-  project,
-}) => {
+test.concurrent("a bad value is named in an event, and changes nothing", async ({ cluster, project }) => {
   cluster.addNetwork();
   const node = await cluster.addNode();
   await cluster.start();
@@ -208,14 +208,15 @@ test.concurrent("a bad value is named in an event, and leaves the load balancer 
   ];
   let undo = {};
   for (const [named, annotations] of bad) {
-    await cluster.annotate("web", { ...undo, ...annotations, name: "renamed", "algorithm-type": "least_connections" });
+    await cluster.annotate("web", { ...undo, ...annotations });
     await cluster.warned("web", new RegExp(`InvalidAnnotation: load-balancer.hetzner.cloud/${named}`));
     undo = Object.fromEntries(Object.keys(annotations).map((key) => [key, null]));
   }
+  await cluster.idle();
   expect(project.writes().slice(writes)).toEqual([]);
   expect(project.loadBalancers).toEqual([before]);
 
-  await cluster.annotate("web", undo);
+  await cluster.annotate("web", { name: "renamed", "algorithm-type": "least_connections" });
   await eventually(() =>
     expect(project.loadBalancers).toMatchObject([{ name: "renamed", algorithm: { type: "least_connections" } }]),
   );

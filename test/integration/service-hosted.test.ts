@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { ANNOTATION_PREFIX } from "../../cloud-controller/service/annotations.ts";
-import { services } from "../../cloud-controller/service/services.ts";
+import { ingressOf, services } from "../../cloud-controller/service/services.ts";
 import { clusters } from "../../controllers/shared/objects/index.ts";
 import { secrets } from "../../runtime/index.ts";
 import { nodes } from "../support/resources.ts";
 import { eventually, test } from "../support/scenario/index.ts";
-import { aLoadBalancer } from "../support/simulator-session.ts";
+import { aLoadBalancer, aNetwork, aSubnet } from "../support/simulator-session.ts";
 
 test("Services' load balancers go with the cluster while its API is down, and none is made meanwhile", async ({
   aCluster,
@@ -84,4 +84,39 @@ test("Services' load balancers go with the cluster while its API is down, and no
       .slice(writesBefore)
       .filter(({ method, route }) => method === "POST" && !route.includes("{id}")),
   ).toEqual([]);
+});
+
+test("a Service joins the cluster's subnet, among Services that are too large for one page", async ({
+  aCluster,
+  startManager,
+  project,
+  workload,
+  kube,
+  namespace,
+}) => {
+  const subnets = [aSubnet("10.0.1.0/24"), aSubnet("10.0.2.0/24")];
+  const { id } = project.asUser("POST", "/networks", aNetwork("mine", { subnets })).network;
+  const annotations = { filler: "x".repeat(200_000) };
+  for (let index = 0; index < 90; index += 1) {
+    const metadata = { namespace: "default", name: `large-${index}`, annotations };
+    await workload.kube.create(services, { metadata, spec: { ports: [{ port: 80 }] } });
+  }
+  await startManager();
+  const cluster = await aCluster({
+    spec: {
+      cloudController: { service: { enabled: true } },
+      hcloudNetwork: { enabled: true, existing: { id }, subnetCidrBlock: "10.0.1.0/24" },
+    },
+  });
+  await kube.create(secrets, {
+    metadata: { namespace, name: "prod-kubeconfig", labels: { "cluster.x-k8s.io/cluster-name": "prod" } },
+    data: { value: readFileSync(workload.kubeconfig).toString("base64") },
+  });
+  await cluster.provisioned();
+  const metadata = { namespace: "default", name: "web" };
+  await workload.kube.create(services, { metadata, spec: { type: "LoadBalancer", ports: [{ port: 80 }] } });
+  await eventually(
+    async () => expect(ingressOf(await workload.kube.get(services, metadata)).at(-1)?.ip).toMatch(/^10\.0\.1\./),
+    { timeoutMs: 60_000 },
+  );
 });

@@ -3,7 +3,7 @@ import { FINALIZER, services } from "../../cloud-controller/service/services.ts"
 import { clusterLabels, LABEL } from "../../hetzner/ownership.ts";
 import { eventually } from "../support/fixtures.ts";
 import { nodes } from "../support/resources.ts";
-import { targetsOf, test } from "../support/service-cluster.ts";
+import { managed, targetsOf, test } from "../support/service-cluster.ts";
 import { aService, aSubnet } from "../support/simulator-session.ts";
 
 const twoPorts = {
@@ -12,11 +12,6 @@ const twoPorts = {
     { name: "https", port: 443 },
   ],
 };
-const managed = (domains) => ({
-  protocol: "https",
-  "certificate-type": "managed",
-  "http-managed-certificate-domains": domains,
-});
 
 test.concurrent("2 ports on 10 Nodes cost at most 5 requests, and Nodes that are not Ready none", async ({
   cluster,
@@ -270,28 +265,20 @@ test.concurrent("a lost reply makes no second load balancer, and none that outli
   expect(project.loadBalancers).toMatchObject([{ id }]);
 });
 
-test.concurrent("cleans up after a forced finalizer only when it saw the Service go", async ({
-  cluster,
-  project,
-  kube,
-}) => {
+test.concurrent("cleans up after a forced finalizer only when it saw the Service go", async ({ cluster, project }) => {
   await cluster.addNode();
   await cluster.start();
   await cluster.addService("seen");
   await cluster.addService("unseen", { name: "kept" });
   await cluster.served("seen");
   const kept = await cluster.served("unseen");
-  const force = async (name) => {
-    await kube.delete(services, { namespace: cluster.namespace, name });
-    await cluster.patch(name, { metadata: { finalizers: null } });
-  };
   const outage = project.faults.fail("DELETE *", { code: "unavailable", times: Infinity });
-  await force("seen");
+  await cluster.forceOut("seen");
   outage.clear();
   await eventually(() => expect(project.loadBalancers).toMatchObject([{ id: kept.id }]));
 
   await cluster.stop();
-  await force("unseen");
+  await cluster.forceOut("unseen");
   await cluster.start({ hosted: {} });
   await eventually(() => expect(cluster.logs.join("")).toContain("LoadBalancerOrphaned"));
   await cluster.addService("restored", { name: "kept" });

@@ -12,6 +12,7 @@ import {
   serviceSettingsFromSpec,
 } from "../../cloud-controller/service/index.ts";
 import { type Service, services } from "../../cloud-controller/service/services.ts";
+import type { Allowance } from "../../hetzner/allowance.ts";
 import { type ClusterIdentity, clusterLabels } from "../../hetzner/ownership.ts";
 import { Project } from "../../hetzner/project.ts";
 import { Robot } from "../../hetzner/robot.ts";
@@ -19,12 +20,15 @@ import {
   createLogger,
   EventRecorder,
   Informer,
+  type KubeClient,
+  KubeError,
   type KubeObject,
   Registry,
   type Resource,
 } from "../../runtime/index.ts";
 import type { RobotAccount, wire } from "../../simulator/index.ts";
 import { eventually, type Fixtures, test as base } from "./fixtures.ts";
+import { untilIdle } from "./idle.ts";
 import { validateTraffic } from "./openapi.ts";
 import { namespaces, nodes } from "./resources.ts";
 import { aNetwork, aServer, aSubnet } from "./simulator-session.ts";
@@ -39,6 +43,9 @@ export interface StartOptions {
   token?: string;
   robot?: RobotAccount | "addresses-only";
   robotServers?: ServerFence["robotServers"];
+  /** The cluster's subnet. */
+  subnet?: string;
+  allowance?: Allowance;
 }
 
 interface KubeEvent extends KubeObject {
@@ -59,9 +66,14 @@ export class ServiceCluster {
   readonly identity: ClusterIdentity = { id: randomBytes(8).toString("hex"), namespace: this.namespace, name: "prod" };
   readonly logs: string[] = [];
   network: wire.Network | undefined;
+  /** How often the controller has asked for a Node's server. */
+  lookups = 0;
   stop = (): Promise<unknown> => Promise.resolve();
   readonly #parts: Parts;
   #nodeCount = 0;
+  #running: WorkloadContext | undefined;
+  #watchCut = new AbortController();
+  #restored: Promise<unknown> = Promise.resolve();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -135,11 +147,52 @@ export class ServiceCluster {
     await eventually(async () => expect(await this.service(name)).toBeUndefined());
   }
 
-  /** Each as "Reason: message". */
+  /** Deletes the Service and takes its finalizer off by hand. */
+  async forceOut(name: string): Promise<void> {
+    await this.#parts.kube.delete(services, { namespace: this.namespace, name });
+    await this.patch(name, { metadata: { finalizers: null } });
+  }
+
+  /** Deletes a server and its Node. */
+  async removeNode({ id, name }: wire.Server): Promise<void> {
+    await this.#parts.kube.delete(nodes, { name });
+    this.#parts.project.asUser("DELETE", `/servers/${id}`);
+  }
+
+  /** What a restore of etcd is to the controller: its watch of Services expires, and a new list shows `rewind`'s result. */
+  async restore(rewind: () => Promise<unknown>): Promise<void> {
+    this.#watchCut.abort();
+    this.#watchCut = new AbortController();
+    await (this.#restored = rewind());
+  }
+
+  /** Resolves once the controller has heard of every write so far, has no work left, and has sent its events. */
+  async idle(): Promise<void> {
+    const { kube, clock } = this.#parts;
+    await Promise.all([
+      kube.list(services, { namespace: this.namespace }),
+      kube.list(nodes, { labelSelector: `cluster=${this.namespace}` }),
+    ]);
+    await untilIdle({ metrics: () => this.#metrics() }, { kube, clock, namespace: this.namespace });
+    await this.#running?.events.flush();
+  }
+
+  async reconciles(): Promise<number> {
+    const counts = (await this.#metrics()).matchAll(/^controller_runtime_reconcile_total\{.*\} (\d+)$/gm);
+    return counts.reduce((sum, [, count]) => sum + Number(count), 0);
+  }
+
+  /** By the Service's name, each as "Reason: message". */
+  async allWarnings(): Promise<Record<string, string[]>> {
+    const all = await this.#parts.kube.list(events, { namespace: this.namespace, fieldSelector: "type=Warning" });
+    const found: Record<string, string[]> = {};
+    for (const { involvedObject, reason, message } of all)
+      (found[involvedObject.name] ??= []).push(`${reason}: ${message}`);
+    return found;
+  }
+
   async warnings(name: string): Promise<string[]> {
-    const all = await this.#parts.kube.list(events, { namespace: this.namespace });
-    const own = all.filter(({ type, involvedObject }) => type === "Warning" && involvedObject.name === name);
-    return own.map(({ reason, message }) => `${reason}: ${message}`);
+    return (await this.allWarnings())[name] ?? [];
   }
 
   warned(name: string, pattern: RegExp): Promise<void> {
@@ -151,7 +204,7 @@ export class ServiceCluster {
     await this.stop();
     const stopping = new AbortController();
     const { signal } = stopping;
-    const context = this.#context(options, signal);
+    const context = (this.#running = this.#context(options, signal));
     const settings = options.hosted
       ? serviceSettingsFromSpec(options.hosted)
       : serviceSettingsFromEnv(options.env ?? {});
@@ -166,7 +219,29 @@ export class ServiceCluster {
     return context.project;
   }
 
-  #context({ hosted, token, robot, robotServers = [] }: StartOptions, signal: AbortSignal): WorkloadContext {
+  async #metrics(): Promise<string> {
+    return (await this.#running?.registry.metrics()) ?? "";
+  }
+
+  /** A client whose watches end with `restore`. */
+  #restorable(): Pick<KubeClient, "pages" | "watch"> {
+    const { kube } = this.#parts;
+    return {
+      pages: (resource, options) => kube.pages(resource, options),
+      watch: async (resource, options, onEvent) => {
+        const cut = this.#watchCut.signal;
+        const signal = AbortSignal.any([cut, ...(options.signal ? [options.signal] : [])]);
+        await kube.watch(resource, { ...options, signal }, onEvent).catch(async (error: unknown) => {
+          if (!cut.aborted) throw error;
+          await this.#restored;
+          throw new KubeError(410, "Expired", "too old resource version");
+        });
+      },
+    };
+  }
+
+  #context(options: StartOptions, signal: AbortSignal): WorkloadContext {
+    const { hosted, token, robot, robotServers = [], subnet, allowance } = options;
     const { kube, clock, simulator } = this.#parts;
     const logger = createLogger({ level: "info", output: { write: (line) => void this.logs.push(line) } });
     const shared = { kube, clock, logger };
@@ -177,23 +252,32 @@ export class ServiceCluster {
         ? new Robot({ ...client, endpoint: simulator.robotUrl, signal }).account(robot)
         : undefined;
     const labels = clusterLabels(this.identity);
+    const fence = hosted && { labels, robotServers };
+    const directory = new ServerDirectory({ clock, project, fence, robot: robot && { account } });
     return {
       ...shared,
       mode: hosted ? "hosted" : "standalone",
       nodes: new Informer({ ...nodeCache, ...shared, labelSelector: `cluster=${this.namespace}` }),
-      informer: (options) => new Informer({ ...options, ...shared, namespace: this.namespace }),
+      informer: (cache) => new Informer({ ...cache, ...shared, kube: this.#restorable(), namespace: this.namespace }),
       events: new EventRecorder(shared),
       registry: new Registry(),
       project,
       cluster: this.identity,
       labels,
-      caller: (priority, running) => ({ priority, lane: this.namespace, signal: running }),
-      servers: new ServerDirectory({
-        clock,
-        project,
-        fence: hosted && { labels, robotServers },
-        robot: robot && { account },
+      caller: (priority, running) => ({
+        priority,
+        lane: this.namespace,
+        signal: running,
+        allowance: allowance?.forWork({ urgent: priority === "urgent" }),
       }),
+      servers: {
+        robot: directory.robot,
+        find: (node, caller) => {
+          this.lookups += 1;
+          return directory.find(node, caller);
+        },
+      },
+      findSubnet: subnet === undefined ? undefined : () => Promise.resolve(subnet),
       networkID: this.network?.id,
       defaultLocation: hosted && "nbg1",
     };
@@ -228,4 +312,14 @@ export function targetsOf(balancer: wire.LoadBalancer | undefined): unknown[] {
     ({ server, ip, label_selector }) => server?.id ?? ip?.ip ?? label_selector?.selector,
   );
   return targets?.toSorted((a, b) => String(a).localeCompare(String(b), "en", { numeric: true })) ?? [];
+}
+
+/** The annotations for HTTPS with a certificate that Hetzner issues. */
+export function managed(domains = "a.example.com"): Record<string, string> {
+  return { protocol: "https", "certificate-type": "managed", "http-managed-certificate-domains": domains };
+}
+
+/** The actions that were asked of load balancers, or of one of them. */
+export function commandsIn(writes: readonly { path: string }[], id: number | string = "\\d+"): string[] {
+  return writes.flatMap(({ path }) => new RegExp(`/load_balancers/${id}/actions/(\\w+)$`).exec(path)?.[1] ?? []);
 }
