@@ -117,6 +117,7 @@ describe.concurrent("the API load balancer", () => {
     const { host } = (await cluster.ready()).spec.controlPlaneEndpoint;
     expect(host).toMatch(/^10\.0\.0\./);
     expect(project.loadBalancers[0]).toMatchObject({ public_net: { enabled: false }, private_net: [{ ip: host }] });
+    expect(project.writes().find(({ route }) => route === "/load_balancers").body.public_interface).toBe(false);
     await cluster.remove();
     expect(project.leftovers()).toHaveLength(existing ? 1 : 0);
   });
