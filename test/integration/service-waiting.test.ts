@@ -23,7 +23,7 @@ test.concurrent("a Service is deleted on an empty allowance, while others have m
   clock,
 }) => {
   await cluster.addNode();
-  const allowance = new Allowance(clock, { burst: 60, perHour: 360 });
+  const allowance = new Allowance(clock, { burst: 60, perHour: 36 });
   await cluster.start({ hosted: {}, allowance });
   const names = ["a", "b", "c", "going"];
   await Promise.all(names.map((name) => cluster.addService(name)));
@@ -97,6 +97,9 @@ test.describe("counting work", () => {
       names.map((name) => cluster.addService(name, name === "a" ? { "node-selector": "tier=edge" } : {})),
     );
     await Promise.all(names.map((name) => cluster.served(name)));
+    // A new start drops the looks that were still planned for the new load balancers.
+    await cluster.start({ hosted: {} });
+    await eventually(async () => (await cluster.reconciles()) > names.length);
     const costOf = async (labels) => {
       await cluster.idle();
       const [lookups, reconciles] = [cluster.lookups, await cluster.reconciles()];
