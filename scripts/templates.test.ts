@@ -98,5 +98,5 @@ test("the network's range is written once in each kubeadm flavor and class", () 
   const kubeadm = current.filter(([, text]) => text.includes("install-node"));
 
   expect(kubeadm.length).toBeGreaterThan(1);
-  for (const [name, text] of kubeadm) expect(text.match(/10\.0\.0\.0\/16/g), name).toHaveLength(1);
+  for (const [name, text] of kubeadm) expect(text.match(/cidrBlock: \S+|10\.0\.0\.0\/16/g), name).toHaveLength(1);
 });

@@ -34,7 +34,7 @@ const inOtherNetwork = (text) =>
   edited(
     "subnetCidrBlock: 10.0.0.0",
     "subnetCidrBlock: 10.9.0.0",
-    edited("cidrBlock: 10.0.0.0", "cidrBlock: 10.9.0.0", text),
+    edited(/cidrBlock: \S+/.exec(text)[0], "cidrBlock: 10.9.0.0/16", text),
   );
 
 test.for([...flavors.keys()])("%s agrees with itself", (name) => expectFound(flavors.get(name)));
@@ -111,6 +111,16 @@ describe("the Kubernetes version", () => {
 
 describe("the network's range", () => {
   test("can be changed in the HetznerCluster alone", () => expectFound(inOtherNetwork(plain)));
+
+  test("must hold the Pod range once routes are on, and the default flavor's does", async () => {
+    const routed = changed(plain, "HetznerCluster", (spec) => (spec.cloudController.route = { enabled: true }));
+    const aboutPods = async (text) => (await checkText(text)).findings.filter(({ field }) => field?.includes(".pods."));
+
+    expect([await aboutPods(routed), await aboutPods(inOtherNetwork(plain))]).toEqual([[], []]);
+    expect(await aboutPods(inOtherNetwork(routed))).toMatchObject([
+      { severity: "warning", message: expect.stringContaining('"10.244.0.0/16" is outside the network 10.9.0.0/16') },
+    ]);
+  });
 
   test("is compared with a range that install-node is given", async () => {
     await expectFound(

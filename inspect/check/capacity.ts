@@ -4,7 +4,7 @@ import { listAt } from "../../api/json.ts";
 import { MAX_POOL_REPLICAS } from "../../api/limits.ts";
 import { SERVERS_PER_GROUP } from "../../hetzner/spread.ts";
 import type { LoadBalancerType } from "../../hetzner/wire.ts";
-import { formatRange, type IPRange, overlap, parseRange } from "../../lib/ip-range.ts";
+import { formatRange, type IPRange, overlap, parseRange, within } from "../../lib/ip-range.ts";
 import { Bundle } from "./bundle.ts";
 import { MOST_RANGES } from "./cluster-api.ts";
 import type { ClusterPlan, Group } from "./plan.ts";
@@ -30,6 +30,7 @@ export function* checkPlan(
   balancers: readonly BalancerLimits[],
 ): Generator<Problem> {
   yield* checkRanges(plan);
+  yield* checkRoutedRanges(plan);
   yield* checkNetworkSize(plan);
   yield* checkBalancers(plan, balancers);
   for (const group of plan.groups) yield* checkGroup(plan, group, bundle);
@@ -80,6 +81,19 @@ function* checkRanges(plan: ClusterPlan): Generator<Problem> {
       "Use a larger Pod range",
       warn,
     );
+}
+
+/** Hetzner accepts a route to any private range, but a server sends only the network's own range into the network. */
+function* checkRoutedRanges({ cluster, infrastructure }: ClusterPlan): Generator<Problem> {
+  const { hcloudNetwork: network, cloudController } = infrastructure?.spec ?? {};
+  if (!cluster || !cloudController?.route?.enabled || !network?.enabled || network.existing) return;
+  for (const [index, block] of listAt(cluster.object, ["spec", "clusterNetwork", "pods", "cidrBlocks"]).entries()) {
+    const range = parseRange(String(block));
+    if (range?.family !== "ipv4" || within(range, parseRange(network.cidrBlock))) continue;
+    const message = `${quote(block)} is outside the network ${network.cidrBlock}, so servers will not use the Pod routes`;
+    const fix = "Choose a Pod range inside hcloudNetwork.cidrBlock, or a larger network";
+    yield problemIn(cluster, "capacity", warn(`spec.clusterNetwork.pods.cidrBlocks[${index}]`, message, fix));
+  }
 }
 
 function* checkNetworkSize({ infrastructure, groups }: ClusterPlan): Generator<Problem> {

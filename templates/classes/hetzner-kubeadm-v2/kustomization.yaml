@@ -12,6 +12,8 @@ patches:
       - { op: remove, path: /spec/controlPlaneRegions }
       - { op: remove, path: /spec/controlPlaneLoadBalancer/region }
       - { op: remove, path: /spec/hcloudNetwork/networkZone }
+      # The range cannot change, so a cluster of hetzner-kubeadm can move only to a class with the same one.
+      - { op: replace, path: /spec/hcloudNetwork/cidrBlock, value: 10.0.0.0/16 }
       - { op: remove, path: /spec/sshKeys }
       - { op: add, path: /wrapper, value: { template: {} } }
       - { op: move, from: /spec, path: /wrapper/template/spec }

@@ -26,7 +26,8 @@ spec:
     region: ${HCLOUD_REGION}
   hcloudNetwork:
     enabled: true
-    cidrBlock: 10.0.0.0/16
+    # A server sends only this range into the network. It holds the Pod range, so that cloudController.route works.
+    cidrBlock: ${HCLOUD_NETWORK_CIDR:=10.0.0.0/8}
     subnetCidrBlock: 10.0.0.0/24
     networkZone: ${HCLOUD_NETWORK_ZONE:=eu-central}
   hcloudPlacementGroups:

@@ -22,6 +22,8 @@ patches:
       - { op: replace, path: /spec/firewalls/controlPlane/rules/0/description, value: Talos API }
       - { op: replace, path: /spec/firewalls/controlPlane/rules/0/port, value: "50000" }
       - { op: remove, path: /spec/firewalls/workers/rules/0 }
+      # talos.yaml repeats this range.
+      - { op: replace, path: /spec/hcloudNetwork/cidrBlock, value: 10.0.0.0/16 }
       - op: add
         path: /spec/controlPlaneLoadBalancer/extraServices
         value: [{ protocol: tcp, listenPort: 50000, destinationPort: 50000 }]
