@@ -31,7 +31,9 @@ function serve(world: World, cloud: CloudApi, request: IncomingMessage, text: st
   const { path } = splitTarget(request.url ?? "");
   if (path.startsWith("/v1/")) return cloud.handle(request, text, response);
   if (path.startsWith("/robot/")) return world.robot.handle(request, path.slice("/robot".length), text, response);
-  const value = path.startsWith("/hetzner/v1/") ? readMetadata(world, path.slice("/hetzner/v1".length)) : undefined;
+  const value = path.startsWith("/hetzner/v1/")
+    ? readMetadata(world, path.slice("/hetzner/v1".length), request.socket.remoteAddress)
+    : undefined;
   response.writeHead(value === undefined ? 404 : 200, { "Content-Type": "text/plain" }).end(value ?? "not found\n");
 }
 

@@ -3,6 +3,9 @@ import { datacenters } from "./catalogue-data.ts";
 import { contains, parseIP, parseRange } from "./ip-range.ts";
 import type { ProjectState, ServerRecord, World } from "./state.ts";
 
+/** cloud-init's Hetzner data source fails without one. */
+const NETWORK_CONFIG = { version: 1, config: [{ type: "physical", name: "eth0", subnets: [{ type: "dhcp" }] }] };
+
 function privateNetworks(project: ProjectState, server: ServerRecord): object[] {
   return server.private_net.map(({ network: id, ip, alias_ips, mac_address }, index) => {
     const network = project.networks.require(id);
@@ -21,8 +24,17 @@ function privateNetworks(project: ProjectState, server: ServerRecord): object[] 
   });
 }
 
-/** What the chosen server reads under /hetzner/v1, or undefined for a 404. */
-export function readMetadata({ metadataServer }: World, path: string): string | undefined {
+function serverAt({ projects }: World, address: string | undefined): World["metadataServer"] {
+  for (const project of projects) {
+    const server = project.servers.values().find(({ public_net }) => address && public_net.ipv4?.ip === address);
+    if (server) return { project, id: server.id };
+  }
+  return undefined;
+}
+
+/** What the server with this public address, or else the chosen one, reads under /hetzner/v1. Undefined for a 404. */
+export function readMetadata(world: World, path: string, sourceAddress: string | undefined): string | undefined {
+  const metadataServer = serverAt(world, sourceAddress) ?? world.metadataServer;
   const server = metadataServer?.project.servers.get(metadataServer.id);
   if (!metadataServer || !server) return undefined;
   const values = {
@@ -33,7 +45,7 @@ export function readMetadata({ metadataServer }: World, path: string): string | 
     region: server.location.network_zone,
   };
   if (path === "/userdata") return server.guest.userData;
-  if (path === "/metadata") return stringify(values);
+  if (path === "/metadata") return stringify({ ...values, "network-config": NETWORK_CONFIG });
   if (path === "/metadata/private-networks") return stringify(privateNetworks(metadataServer.project, server));
   const value = Object.entries(values).find(([key]) => path === `/metadata/${key}`)?.[1];
   return value === undefined ? undefined : `${value}\n`;

@@ -109,7 +109,10 @@ export interface SimulatorOptions extends Partial<Timing> {
   rateLimit?: Partial<RateLimit>;
   /** Fixes the jitter of actions. */
   seed?: number;
-  /** The first two octets of public IPv4 addresses, such as "127.42". Default: a random /16 of 127.0.0.0/8. */
+  /**
+   * The first two octets of public IPv4 addresses, such as "127.42". Default: a random /16 of 127.0.0.0/8. With a
+   * `host` in 198.19.0.0/16 it may be "198.18", for guests to which loopback is their own.
+   */
   publicPrefix?: string;
   switches?: Partial<Switches>;
   limits?: Partial<Limits>;

@@ -3,7 +3,16 @@ import { newImage } from "./catalogue.ts";
 import { ApiError } from "./errors.ts";
 import { dispatch, splitTarget } from "./router.ts";
 import type { ProjectState } from "./state.ts";
-import type { Budget, Faults, GuestEvent, ImageOptions, LoggedRequest, Project, UserReply } from "./types.ts";
+import type {
+  Budget,
+  Faults,
+  GuestEvent,
+  ImageOptions,
+  LoggedRequest,
+  Project,
+  TargetCheck,
+  UserReply,
+} from "./types.ts";
 import { viewCertificate, viewFirewall, viewLoadBalancer, viewNetwork, viewServer } from "./views.ts";
 import type * as wire from "./wire.ts";
 
@@ -184,6 +193,10 @@ export class ProjectHandle implements Project {
 
   failChecks(matches: ProjectState["failsCheck"]): void {
     this.#state.failsCheck = matches;
+  }
+
+  checkTargetsWith(check: TargetCheck): void {
+    this.#state.checkTarget = check;
   }
 
   serveMetadata(serverID: number): void {

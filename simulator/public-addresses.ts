@@ -8,8 +8,10 @@ export class PublicAddresses {
   #nextIPv4: number;
   #nextIPv6 = 1;
 
-  constructor(prefix?: string) {
-    if (prefix !== undefined && !/^127\.(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)$/.test(prefix)) {
+  /** A simulator can listen on 198.19.0.0/16 only in a network made for a test, so only there is 198.18 given out. */
+  constructor(prefix?: string, host = "") {
+    const isTestNetwork = prefix === "198.18" && host.startsWith("198.19.");
+    if (prefix !== undefined && !isTestNetwork && !/^127\.(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)$/.test(prefix)) {
       throw new Error(`publicPrefix must be two octets from 127.0 to 127.255, not "${prefix}".`);
     }
     this.#prefix = prefix ?? `127.${randomInt(128, 255)}`;

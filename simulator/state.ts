@@ -6,7 +6,7 @@ import { checkLabels, parseSelector, type Selector } from "./labels.ts";
 import { PublicAddresses } from "./public-addresses.ts";
 import { RobotService } from "./robot.ts";
 import { Scheduler, systemClock, timestamp } from "./scheduler.ts";
-import type { GuestEvent, LoggedRequest, Project } from "./types.ts";
+import type { GuestEvent, LoggedRequest, Project, TargetCheck } from "./types.ts";
 import * as options from "./options.ts";
 import type * as wire from "./wire.ts";
 
@@ -80,7 +80,7 @@ export class World {
     this.timing = withDefaults(options.defaultTiming, given);
     this.rateLimit = withDefaults({ limit: 3600, refillPerSecond: 1 }, given.rateLimit);
     this.catalogue = new CatalogueState(this.clock);
-    this.addresses = new PublicAddresses(given.publicPrefix);
+    this.addresses = new PublicAddresses(given.publicPrefix, given.host);
     this.robot = new RobotService(this.clock, this.addresses);
     this.routes = routes;
     this.faults = new FaultSet(routes);
@@ -132,6 +132,7 @@ export class ProjectState {
   readonly unlisted = new Set<number>();
   readonly health = new Map<number | string, wire.Health>();
   failsCheck: Parameters<Project["failChecks"]>[0] = () => false;
+  checkTarget: TargetCheck | undefined;
   readonly requests: LoggedRequest[] = [];
   readonly guestListeners = new Set<(event: Omit<GuestEvent, "project">) => void>();
 

@@ -66,7 +66,9 @@ export interface Project {
   setTargetHealth(target: number | string, health: wire.Health | undefined): void;
   /** Makes every target fail the health checks that match, as one of a closed port or a wrong path would. */
   failChecks(matches: (check: wire.LoadBalancer["services"][number]["health_check"]) => boolean): void;
-  /** Makes the metadata service answer as it would on this server. */
+  /** Has `check` decide every target's health, for a test whose targets really answer or do not. */
+  checkTargetsWith(check: TargetCheck): void;
+  /** Makes the metadata service answer as it would on this server, unless a server's own address asks. */
   serveMetadata(serverID: number): void;
 
   readonly budget: Budget;
@@ -79,6 +81,8 @@ export interface Project {
   refusedCreates(): LoggedRequest[];
   onGuest(listener: (event: GuestEvent) => void): () => void;
 }
+
+export type TargetCheck = (loadBalancerID: number, listenPort: number, address: string) => wire.Health;
 
 /** Only the key that belongs to the route is present. */
 export interface UserReply {

@@ -57,10 +57,13 @@ function viewTarget(
   balancer: LoadBalancerRecord,
   project: ProjectState,
 ): wire.Target {
-  const health = (key: number | string, up: boolean): NonNullable<wire.Target["health_status"]> =>
+  const health = (key: number | string, address: string, up: boolean): NonNullable<wire.Target["health_status"]> =>
     balancer.services.map(({ listen_port, health_check: check }) => ({
       listen_port,
-      status: project.health.get(key) ?? (up && !project.failsCheck(check) ? "healthy" : "unhealthy"),
+      status:
+        project.health.get(key) ??
+        project.checkTarget?.(balancer.id, listen_port, address) ??
+        (up && !project.failsCheck(check) ? "healthy" : "unhealthy"),
     }));
   const asServer = (id: number): wire.Target => {
     const server = project.servers.get(id);
@@ -72,11 +75,11 @@ function viewTarget(
       type: "server",
       server: { id, ip: ip ?? "" },
       use_private_ip: target.use_private_ip ?? false,
-      health_status: health(id, ip !== undefined && server?.guest.running === true),
+      health_status: health(id, ip ?? "", ip !== undefined && server?.guest.running === true),
     };
   };
   if (target.server) return asServer(target.server.id);
-  if (target.ip) return { ...target, health_status: health(target.ip.ip, true) };
+  if (target.ip) return { ...target, health_status: health(target.ip.ip, target.ip.ip, true) };
   return { ...target, targets: [...(selection?.members ?? [])].map(asServer) };
 }
 

@@ -47,6 +47,21 @@ test("a selector follows labels late, skips servers without IPv4, and shows heal
   expect(members()).toEqual([[id, "unknown"]]);
 });
 
+test("a test's own check decides a target's health, for each service", ({ api }) => {
+  const { id, public_net } = api.addServer("a");
+  const targets = [{ type: "server", server: { id } }];
+  const balancer = api.addLoadBalancer("lb", { services: [aService(80), aService(443)], targets });
+
+  api.project.checkTargetsWith((...asked) =>
+    asked.join() === [balancer.id, 443, public_net.ipv4.ip].join() ? "healthy" : "unhealthy",
+  );
+
+  expect(api.project.loadBalancers[0].targets[0].health_status).toEqual([
+    { listen_port: 80, status: "unhealthy" },
+    { listen_port: 443, status: "healthy" },
+  ]);
+});
+
 test("targets have preconditions", async ({ api }) => {
   const network = api.addNetwork().id;
   const actions = `POST /load_balancers/${api.addLoadBalancer().id}/actions`;
