@@ -8,6 +8,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 /** A failure whose message says all that the user needs, without a stack trace. */
 export class InstallError extends Error {}
 
+export function requireRoot() {
+  if (process.getuid?.() === 0) return;
+  throw new InstallError("Real nodes need root, to make namespaces and cgroups. Run this again as root.");
+}
+
 export function cachePath(name) {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "caphz", name);
 }

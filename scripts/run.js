@@ -1,12 +1,12 @@
 // Runs a command with what it needs, on any Node from 20 on. Every npm script but `prepare` goes through here.
-//   node scripts/run.js [--kubernetes] [--cluster-api] [--build] COMMAND [ARGUMENT...]
+//   node scripts/run.js [--root] [--kubernetes] [--cluster-api] [--build] COMMAND [ARGUMENT...]
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { constants } from "node:os";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { InstallError, runStep, withLock, withProgress } from "./install.js";
+import { InstallError, requireRoot, runStep, withLock, withProgress } from "./install.js";
 import { clusterApiManifests, clusterApiPrograms, useKubernetes, useNode } from "./tools.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -21,6 +21,7 @@ async function installLibraries() {
 }
 
 async function prepare(needs) {
+  if (needs.includes("--root")) requireRoot();
   await useNode();
   await withLock(`checkout-${createHash("sha256").update(root).digest("hex").slice(0, 12)}`, async () => {
     await installLibraries();
@@ -46,9 +47,10 @@ function run(command, args) {
 }
 
 const words = process.argv.slice(2);
-const start = words.findIndex((word) => !["--kubernetes", "--cluster-api", "--build"].includes(word));
+const start = words.findIndex((word) => !["--root", "--kubernetes", "--cluster-api", "--build"].includes(word));
 try {
-  if (start < 0) throw new InstallError("Usage: run.js [--kubernetes] [--cluster-api] [--build] COMMAND [ARGUMENT...]");
+  if (start < 0)
+    throw new InstallError("Usage: run.js [--root] [--kubernetes] [--cluster-api] [--build] COMMAND [ARGUMENT...]");
   await prepare(words.slice(0, start));
   run(words[start], words.slice(start + 1));
 } catch (error) {

@@ -25,7 +25,7 @@ function isOnPath(program) {
   return (process.env.PATH ?? "").split(delimiter).some((folder) => fs.existsSync(join(folder, program)));
 }
 
-function installConda(name, what, packages) {
+export function installConda(name, what, packages) {
   return installOnce(name, what, async (folder) => {
     if (!isOnPath("micromamba")) {
       throw new InstallError(`Missing: ${what}. Put that on PATH, or install micromamba and run this again.`);
@@ -67,7 +67,7 @@ export function useKubernetes() {
   return kubernetes;
 }
 
-async function go(args, cwd) {
+export async function go(args, cwd) {
   if (!isAtLeast(probe("go", ["version"]), 1, 25)) await useConda("go", "Go 1.25 or newer", ["go-nocgo"]);
   return runStep("go", args, { cwd });
 }

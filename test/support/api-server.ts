@@ -23,13 +23,16 @@ export interface ApiServerOptions {
   flags?: readonly string[];
 }
 
-/** An API server as one user sees it. */
-export interface ApiAccess extends Credentials {
+/** The ways to call an API server as one user. */
+export interface ApiClient {
   /** The path of a kubeconfig file. */
   readonly kubeconfig: string;
   readonly kubectl: Kubectl;
   readonly kube: KubeClient;
 }
+
+/** An API server as a user with a token sees it. */
+export interface ApiAccess extends ApiClient, Credentials {}
 
 /** The user is the administrator. */
 export interface ApiServer extends ApiAccess {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { releaseVersion, writeRepository } from "../../scripts/clusterctl-repository.ts";
 import { clusterApiManifests, clusterApiPrograms, clusterApiVersion } from "../../scripts/tools.js";
-import type { ApiAccess } from "./api-server.ts";
+import type { ApiClient } from "./api-server.ts";
 import { eventually } from "./eventually.ts";
 import { run, type RunOptions } from "./process.ts";
 import { crds } from "./resources.ts";
@@ -18,14 +18,14 @@ export const clusterApiProviders = [
 ];
 
 /** The real clusterctl, which finds every provider on disk and sees none of the user's settings. */
-export async function clusterctlFor(kubeconfig: string): Promise<Clusterctl> {
+export async function clusterctlFor(kubeconfig: string, image = "localhost/caphz"): Promise<Clusterctl> {
   const manifests = await clusterApiManifests();
   const program = join(await clusterApiPrograms(), "clusterctl");
   const home = scratchFolder("clusterctl");
   const providers = clusterApiProviders.map(({ label, name, type }) => {
     return { name, type, url: join(manifests, label, clusterApiVersion, "components.yaml") };
   });
-  providers.push(await writeRepository("localhost/caphz", home));
+  providers.push(await writeRepository(image, home));
   const config = join(home, "clusterctl.yaml");
   // Should clusterctl ever want cert-manager, it fails on this absent file instead of asking GitHub.
   const certManager = { url: join(home, "cert-manager", "latest", "cert-manager.yaml") };
@@ -42,7 +42,7 @@ export async function clusterctlFor(kubeconfig: string): Promise<Clusterctl> {
 }
 
 /** With these two CRDs, clusterctl takes cert-manager for installed and downloads nothing. */
-async function pretendCertManager(api: ApiAccess): Promise<void> {
+async function pretendCertManager(api: ApiClient): Promise<void> {
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   for (const kind of ["Issuer", "Certificate"]) {
     const plural = `${kind.toLowerCase()}s`;
@@ -53,7 +53,7 @@ async function pretendCertManager(api: ApiAccess): Promise<void> {
   }
 }
 
-export async function installProviders(api: ApiAccess, clusterctl: Clusterctl): Promise<void> {
+export async function installProviders(api: ApiClient, clusterctl: Clusterctl): Promise<void> {
   await pretendCertManager(api);
   const versions = clusterApiProviders.map(({ flag, name }) => `${flag}=${name}:${clusterApiVersion}`);
   await clusterctl(["init", ...versions, `--infrastructure=hetzner:${releaseVersion}`]);

@@ -1,5 +1,5 @@
 import { parseAllDocuments } from "yaml";
-import type { ApiAccess } from "./api-server.ts";
+import type { ApiClient } from "./api-server.ts";
 import type { Manifest } from "./resources.ts";
 
 export function parseManifests(text: string): Manifest[] {
@@ -10,7 +10,7 @@ export function parseManifests(text: string): Manifest[] {
 }
 
 /** Server-side apply with kubectl, which refuses unknown fields. Objects without a namespace go to `namespace`. */
-export function applyManifests(api: ApiAccess, objects: readonly Manifest[], namespace?: string): Promise<string> {
+export function applyManifests(api: ApiClient, objects: readonly Manifest[], namespace?: string): Promise<string> {
   const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: objects });
   return api.kubectl(["apply", "--server-side", "-f", "-", ...(namespace ? ["-n", namespace] : [])], { input });
 }

@@ -30,10 +30,15 @@ export async function newWebhookAddress(): Promise<WebhookAddress> {
   return { port: await freePort(), certDir: writeKeyPair(await issueCertificate(authority)), ca: authority.cert };
 }
 
-/** Changes the object's admission or conversion webhooks in place, and says whether it has any. */
-export function pointAtLoopback(object: Manifest, { port, ca }: WebhookAddress): boolean {
+/** The object's admission or conversion webhooks. */
+export function webhooksOf(object: Manifest): WebhookHolder[] {
   const conversion = (object.spec as { conversion?: { webhook?: WebhookHolder } } | undefined)?.conversion?.webhook;
-  const holders = conversion ? [conversion] : ((object.webhooks ?? []) as WebhookHolder[]);
+  return conversion ? [conversion] : ((object.webhooks ?? []) as WebhookHolder[]);
+}
+
+/** Changes the object's webhooks in place, and says whether it has any. */
+export function pointAtLoopback(object: Manifest, { port, ca }: WebhookAddress): boolean {
+  const holders = webhooksOf(object);
   for (const holder of holders) {
     const url = `https://127.0.0.1:${port}${holder.clientConfig.service?.path ?? ""}`;
     holder.clientConfig = { url, caBundle: Buffer.from(ca).toString("base64") };
