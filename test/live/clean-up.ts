@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SETTLE_MS } from "../../hetzner/once.ts";
+import { LABEL } from "../../hetzner/ownership.ts";
 import type { Resource } from "../../hetzner/wire.ts";
 import { RUN_LABEL, type Session } from "./session.ts";
 
@@ -13,7 +14,7 @@ export interface Patience {
 }
 
 /**
- * Deletes what this run's requests created and whatever carries its label, until a whole round finds nothing.
+ * Deletes what this run's requests created and whatever carries its label or its cluster's, until a whole round finds nothing.
  * Returns what may be left.
  */
 export async function cleanUp(
@@ -31,14 +32,31 @@ export async function cleanUp(
   }
 }
 
+/** The paths of what carries this label. Throws if Hetzner gives no list. */
+async function findLabelled(session: Session, kind: string, key: string, value: string): Promise<string[]> {
+  const listed = (await session.send(`GET /${kind}?label_selector=${encodeURIComponent(`${key}=${value}`)}`)).body[
+    kind
+  ];
+  if (!Array.isArray(listed)) throw new Error(`/${kind} could not be listed`);
+  // The label is looked at again, so that not even an ignored selector could lead to someone else's resource.
+  return (listed as Resource[]).filter(({ labels }) => labels[key] === value).map(({ id }) => `/${kind}/${id}`);
+}
+
+/** What caphz has made for the run's cluster and not deleted. */
+export async function resourcesOfCluster(session: Session): Promise<string[]> {
+  const found = KINDS.map((kind) => findLabelled(session, kind, LABEL.cluster, session.clusterName));
+  return (await Promise.all(found)).flat();
+}
+
 /** Something counts as left until its deletion is answered with 404. */
 async function sweep(session: Session, kind: string): Promise<string[]> {
-  const selector = encodeURIComponent(`${RUN_LABEL}=${session.runID}`);
-  const listed = (await session.send(`GET /${kind}?label_selector=${selector}`)).body[kind];
-  // The label is looked at again, so that not even an ignored selector could lead to someone else's resource.
-  for (const { id, labels } of Array.isArray(listed) ? (listed as Resource[]) : [])
-    if (labels[RUN_LABEL] === session.runID) session.created.add(`/${kind}/${id}`);
-  const left = Array.isArray(listed) ? [] : [`/${kind} (could not be listed)`];
+  const left: string[] = [];
+  for (const [key, value] of Object.entries({ [RUN_LABEL]: session.runID, [LABEL.cluster]: session.clusterName })) {
+    await findLabelled(session, kind, key, value).then(
+      (paths) => paths.forEach((path) => session.created.add(path)),
+      () => left.splice(0, 1, `/${kind} (could not be listed)`),
+    );
+  }
   for (const path of session.created) {
     if (!path.startsWith(`/${kind}/`)) continue;
     if ((await session.send(`DELETE ${path}`)).code === "not_found") session.created.delete(path);

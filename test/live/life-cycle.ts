@@ -70,7 +70,7 @@ async function readCatalogue(
 }
 
 /** Well-formed, and of no use to anyone. With a key, Hetzner mails no root password. */
-function unusedPublicKey(): string {
+export function unusedPublicKey(): string {
   const head = Buffer.from("\0\0\0\u000bssh-ed25519\0\0\0\u0020");
   return `ssh-ed25519 ${Buffer.concat([head, randomBytes(32)]).toString("base64")}`;
 }

@@ -102,6 +102,11 @@ export class Session {
     this.seen.facts.set(what, typeof value === "string" ? value : (JSON.stringify(value) ?? "absent"));
   }
 
+  /** The name of the Cluster of this run, if it makes one. */
+  get clusterName(): string {
+    return `caphz-live-${this.runID}`;
+  }
+
   /** The fields that every create carries. */
   own(suffix: string): { name: string; labels: Record<string, string> } {
     return { name: `caphz-live-${this.runID}-${suffix}`, labels: { [RUN_LABEL]: this.runID } };
