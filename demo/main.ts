@@ -5,14 +5,16 @@ import { diagnose } from "../test/support/diagnosis.ts";
 import { type LocalStack, startLocalStack } from "../test/support/local-stack.ts";
 import { run } from "../test/support/process.ts";
 import { createDisplay } from "./display.ts";
+import { showRealNodes } from "./real-nodes.ts";
 import { cluster, deleteCluster, steps } from "./steps.ts";
 import { tellStory } from "./story.ts";
 
-const { keep } = new Command("npm run demo --")
+const { keep, realNodes } = new Command("npm run demo --")
   .description("Creates, scales and deletes a cluster with real Cluster API on a simulated Hetzner.")
   .option("--keep", "keep the cluster running until Ctrl-C, and print how to reach it")
+  .option("--real-nodes", "boot each server's user data in a container, for a cluster that runs Pods (needs root)")
   .parse()
-  .opts<{ keep?: boolean }>();
+  .opts<{ keep?: boolean; realNodes?: boolean }>();
 
 const display = createDisplay(process.stdout);
 
@@ -33,14 +35,21 @@ Everything keeps running until Ctrl-C. In another terminal:
   HCLOUD_ENDPOINT=${simulator.url} HCLOUD_TOKEN=${project.token} hcloud server list`);
 }
 
-let stack: LocalStack | undefined;
-try {
+async function showPlayedNodes(): Promise<void> {
   display.say("Start a management cluster. Only Hetzner and the servers' operating systems are simulated.");
-  stack = await startLocalStack({ onProgress: (doing) => display.say(`    ${doing}`) });
-  await tellStory(keep ? steps : [...steps, deleteCluster], stack, display);
-  await (keep ? sayHowToConnect(stack) : stack.stop());
+  const stack = await startLocalStack({ onProgress: (doing) => display.say(`    ${doing}`) });
+  try {
+    await tellStory(keep ? steps : [...steps, deleteCluster], stack, display);
+    await (keep ? sayHowToConnect(stack) : stack.stop());
+  } catch (error) {
+    console.error(await diagnose(stack));
+    throw error;
+  }
+}
+
+try {
+  await (realNodes ? showRealNodes(keep === true) : showPlayedNodes());
 } catch (error) {
-  if (stack) console.error(await diagnose(stack));
   console.error(`\nThe demo failed: ${errorMessage(error)}`);
   process.exit(1);
 }
