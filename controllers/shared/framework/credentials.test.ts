@@ -18,8 +18,12 @@ test("a change of one Secret looks at the clusters that use it, and at no other"
   };
   const objects = {
     HetznerCluster: Array.from({ length: 200 }, (_, index) => aCluster(index)),
+    Namespace: [{ metadata: { name: "team-7" } }],
     HetznerClusterIdentity: [
-      { metadata: { name: "shared" }, spec: { secretRef: { namespace: "team-3", name: "token" } } },
+      {
+        metadata: { name: "shared" },
+        spec: { secretRef: { namespace: "team-3", name: "token" }, allowedNamespaces: { list: ["team-7"] } },
+      },
     ],
   };
   const secretsWatched = Promise.withResolvers();
