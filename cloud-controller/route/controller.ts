@@ -78,10 +78,9 @@ async function runPruner(
     reconcile: holdingBackoff(context, (_key, pruneSignal) => inTurn(pruneSignal, prune)),
   });
   const subscriptions = [
-    nodes.onChange(({ type, object, previous }) => {
+    nodes.onChange(({ type, object, inferred }) => {
       if (type !== "deleted") return;
-      // A new list that lacks the Node hands back the cached object. Only the watch tells of a deletion.
-      pruner.noteDeparture(object, object !== previous);
+      pruner.noteDeparture(object, !inferred);
       controller.enqueue(STALE_ROUTES);
     }),
     project.subscribe((event) => {

@@ -88,9 +88,10 @@ export class Departures {
   }
 
   /** Returns the HetznerCluster if there is something to record. */
-  #note(kind: MachineKind, { type, object }: Change<HetznerMachine>): HetznerCluster | undefined {
+  #note(kind: MachineKind, { type, object, inferred }: Change<HetznerMachine>): HetznerCluster | undefined {
     const { caches, clock } = this.#context;
-    if (type !== "deleted" || holdOn(this.#context, object, ["handover", "paused"])) return undefined;
+    // A machine that a new list merely lacks may have been lost in a restore of etcd.
+    if (type !== "deleted" || inferred || holdOn(this.#context, object, ["handover", "paused"])) return undefined;
     const { namespace = "", name, finalizers } = object.metadata;
     const key = ownerKey(namespace, { kind, name });
     this.#seenAtMs.set(key, clock.wallTime());
