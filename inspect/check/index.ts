@@ -14,6 +14,7 @@ import { type Manifest, type Problem, problemIn, Unreadable } from "./problem.ts
 import { type ProjectView, viewProject } from "./project.ts";
 import { checkReferences } from "./references.ts";
 import { checkFallbackSizes, checkTypeNames, KNOWN_TYPES } from "./server-types.ts";
+import { checkService } from "./services.ts";
 import { checkVariables } from "./variables.ts";
 
 export interface CheckOptions {
@@ -65,6 +66,10 @@ export async function check(
   if (cloud) progress?.("Asking Hetzner");
   const view = cloud && plans && (await viewProject(cloud));
   for (const plan of plans ?? []) for (const problem of checkSizes(plan, bundle, view)) problems.push(problem);
+  for (const manifest of plans ? bundle.ofKind("", "Service") : []) {
+    const findings = await checkService(manifest, view?.balancerTypes ?? KNOWN_BALANCERS, view);
+    for (const finding of findings) problems.push(problemIn(manifest, "services", finding));
+  }
   const estimate = view && (await checkInCloud(view, plans, problems));
   // A refused object may have been misread, or left out.
   if (estimate && problems.some(({ severity, stage }) => severity === "error" && stage === "admission"))

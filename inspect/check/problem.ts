@@ -2,7 +2,15 @@ import type { Finding } from "../../api/finding.ts";
 import type { JsonObject } from "../../api/json.ts";
 
 /** Which part of the check spoke. Errors of `syntax` and `admission` are those that kubectl or the API server would give. */
-export type Stage = "syntax" | "variables" | "admission" | "references" | "bootstrap" | "capacity" | "cloud";
+export type Stage =
+  | "syntax"
+  | "variables"
+  | "admission"
+  | "references"
+  | "bootstrap"
+  | "capacity"
+  | "services"
+  | "cloud";
 
 export interface Problem {
   severity: Finding["severity"];
