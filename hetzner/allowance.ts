@@ -2,9 +2,9 @@ import type { Clock } from "../lib/clock.ts";
 import { HetznerError } from "./errors.ts";
 
 /** How many further requests a piece of work may make on credit, once one of its requests has had its turn. */
-const CREDIT_REQUESTS = 12;
+export const CREDIT_REQUESTS = 12;
 /** Urgent work has its turn while the debt is below this many requests, and so goes ahead of all other work. */
-const URGENT_DEBT_REQUESTS = 60;
+export const URGENT_DEBT_REQUESTS = 60;
 
 /** A share of a project's budget, for work that someone untrusted can cause. */
 export class Allowance {

@@ -12,6 +12,7 @@ import { CACHE_LIMITS } from "../controllers/hosted/session.ts";
 import { CLUSTER_SHARE } from "../controllers/hosted/supervisor.ts";
 import { LARGEST_REPLY_BYTES as LARGEST_WORKLOAD_REPLY } from "../controllers/shared/access/workload.ts";
 import { USER_DATA_LIMIT_BYTES } from "../controllers/shared/server/user-data.ts";
+import { CREDIT_REQUESTS, URGENT_DEBT_REQUESTS } from "../hetzner/allowance.ts";
 import { MOST_IN_FLIGHT } from "../hetzner/budget.ts";
 import { MOST_PAGES, PAGE_SIZE } from "../hetzner/client.ts";
 import { SHARE as ROBOT_SHARE } from "../hetzner/robot.ts";
@@ -60,6 +61,8 @@ const ENFORCED = {
   "One reply of the workload cluster": LARGEST_WORKLOAD_REPLY,
   "Hetzner requests at once": CLUSTER_SHARE.burst,
   "Hetzner requests an hour": CLUSTER_SHARE.perHour,
+  "Further requests on credit": CREDIT_REQUESTS,
+  "Debt, in requests": URGENT_DEBT_REQUESTS,
   "Load balancers of Services": DEFAULT_MAX_LOAD_BALANCERS,
   "A kubelet's certificate request": LONGEST_REQUEST,
   "Characters of a Service's `node-selector`": LONGEST_SELECTOR,
