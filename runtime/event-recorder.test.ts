@@ -26,6 +26,19 @@ test("repeats are counted on one Event, which is made again when it has expired"
   expect(writes).toEqual(["create 1", "patch 6", "create 6"]);
 });
 
+test("a new warning goes out at once, however long others have stood", async () => {
+  const { clock, writes, events } = recorder();
+  for (let round = 0; round < 40; round++) {
+    await clock.advance(5 * 60_000);
+    for (const message of ["one", "two", "three"]) events.warning(object("a"), "Stuck", message);
+  }
+  await events.flush();
+  writes.length = 0;
+  events.warning(object("a"), "Stuck", "new");
+  await events.flush();
+  expect(writes).toEqual(["create 1"]);
+});
+
 test("a noisy object is limited without silencing another, and failed writes throw nothing", async () => {
   const { writes, events } = recorder(() => new KubeError(500, "InternalError", ""));
   for (let i = 0; i < 100; i++) events.normal(object("noisy"), "Step", `${i}`);

@@ -33,6 +33,8 @@ export interface EventRecorderOptions {
 
 const events: Resource<KubeEvent> = { group: "", version: "v1", plural: "events", kind: "Event", namespaced: true };
 const burstPerObject = 25;
+/** Repeats leave this much of the burst, so that standing warnings never crowd out a new one. */
+const keptForNew = 10;
 const refillMs = 5 * 60_000;
 /** A repeat within this time is only counted, and the count goes out with a later one. */
 const repeatIntervalMs = 5 * 60_000;
@@ -97,7 +99,7 @@ export class EventRecorder {
     series.event.count++;
     series.event.lastTimestamp = time;
     if (now - series.queuedAt < repeatIntervalMs || this.#unsent.size >= remembered) return;
-    if (!this.#spend(subject, now)) return;
+    if (!this.#spend(subject, now, series.created ? keptForNew : 0)) return;
     series.queuedAt = now;
     this.#unsent.add(series);
     this.#sendNext();
@@ -116,10 +118,10 @@ export class EventRecorder {
     };
   }
 
-  #spend(subject: string, now: number): boolean {
+  #spend(subject: string, now: number, reserve: number): boolean {
     const last = this.#allowances.get(subject) ?? { tokens: burstPerObject, at: now };
     const tokens = Math.min(burstPerObject, last.tokens + (now - last.at) / refillMs);
-    if (tokens < 1) return false;
+    if (tokens < 1 + reserve) return false;
     this.#allowances.set(subject, { tokens: tokens - 1, at: now });
     return true;
   }
