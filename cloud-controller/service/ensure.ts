@@ -18,7 +18,7 @@ import { type Claim, findClaim, recordClaim, requireName, requireOwnProject } fr
 import { createLoadBalancer, requireRoom } from "./create.ts";
 import { ineffectiveAnnotations, unsupportedSettings } from "./ineffective.ts";
 import { resolveIntents } from "./intents.ts";
-import { withKeptValues } from "./kept.ts";
+import { withKeptPrivacy, withKeptValues } from "./kept.ts";
 import { isBorrowed, isForService } from "./labels.ts";
 import { isIn, joinNetwork } from "./network.ts";
 import { warnOfPlace } from "./place.ts";
@@ -49,7 +49,7 @@ export async function ensureLoadBalancer(base: ServiceScope): Promise<void> {
   const scope: PlanScope = { ...base, options, bad: new Set(mistakes.keys()), strict: !claim || isNewLoan };
   if (scope.strict && mistakes.size > 0) return;
   await addFinalizer(scope);
-  if (!claim) return create(scope);
+  if (!claim) return create({ ...scope, options: withKeptPrivacy(scope) });
   if (!(await isReady(scope, claim.balancer))) return;
   const balancer = project.loadBalancers.get(claim.balancer.id) ?? claim.balancer;
   await serve({ ...scope, options: withKeptValues(scope, balancer) }, { ...claim, balancer });

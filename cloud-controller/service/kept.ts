@@ -1,6 +1,7 @@
 /** What stands in for an annotation whose value is bad, so that what it governs stays as it is. */
 import { isIPv6 } from "node:net";
 import type { LoadBalancer } from "../../hetzner/wire.ts";
+import { isPrivate, parseAddress } from "../../lib/ip-range.ts";
 import { type Annotation, ANNOTATIONS, type Options } from "./annotations.ts";
 import type { PlanScope } from "./scope.ts";
 import { ingressOf } from "./services.ts";
@@ -23,6 +24,13 @@ export function withKeptValues(scope: PlanScope, balancer: LoadBalancer): Option
     "http-redirect-http": services.some(({ http }) => http?.redirect_http),
   };
   return { ...scope.options, ...Object.fromEntries([...scope.bad].map((name: Annotation) => [name, kept[name]])) };
+}
+
+/** A load balancer stays private when its annotation is removed, and so does one that replaces it. */
+export function withKeptPrivacy({ service, options }: PlanScope): Options {
+  const ingress = ingressOf(service);
+  const wasPrivate = ingress.length > 0 && ingress.every(({ ip = "" }) => isPrivate(parseAddress(ip)));
+  return wasPrivate ? { ...options, "disable-public-network": options["disable-public-network"] ?? true } : options;
 }
 
 export function presentProtocol({ services }: Pick<LoadBalancer, "services">): Options["protocol"] {

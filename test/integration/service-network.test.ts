@@ -107,6 +107,18 @@ test.concurrent("a bad value does not let the cluster's default open a private l
   expect(project.loadBalancers).toEqual([before]);
 });
 
+test.concurrent("one that replaces a private load balancer is private, although the annotation has gone", async ({
+  cluster,
+  project,
+}) => {
+  const { id } = await servedPrivately(cluster);
+  await cluster.annotate("web", { "disable-public-network": null });
+  await cluster.idle();
+  project.asUser("DELETE", `/load_balancers/${id}`);
+  await cluster.warned("web", /LoadBalancerReplaced/);
+  expectNeverPublic(project);
+});
+
 test.concurrent.for(["the user's", "the cluster's own"])(
   "a load balancer joins the cluster's subnet just after %s network has gained another",
   async (whose, { cluster, project }) => {
