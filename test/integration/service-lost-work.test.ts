@@ -5,7 +5,7 @@ import { eventually } from "../support/fixtures.ts";
 import { managed, test } from "../support/service-cluster.ts";
 
 // A late create must land within the time that the controller waits for it, even on a busy machine.
-test.override({ clockSpeed: 20 });
+test.override({ clockSpeed: 3 });
 
 test.concurrent.for([
   { route: "POST /load_balancers", annotations: {} },

@@ -7,16 +7,6 @@ import { managed, targetsOf, test } from "../support/service-cluster.ts";
 
 const count = (project, route) => project.requests.filter((each) => `${each.method} ${each.route}` === route).length;
 
-/** Changes a Node's label, and adds or removes a target, every few seconds for five minutes. */
-async function churn({ kube, clock }, node) {
-  const endMs = clock.now() + 300_000;
-  for (let round = 0; clock.now() < endMs; round += 1) {
-    const excluded = { "node.kubernetes.io/exclude-from-external-load-balancers": round % 2 ? "" : null };
-    await kube.mergePatch(nodes, node, { metadata: { labels: { round: String(round), ...excluded } } });
-    await clock.sleep(3000);
-  }
-}
-
 test.concurrent("a Service is deleted on an empty allowance, while others have much to do", async ({
   cluster,
   project,
@@ -38,30 +28,39 @@ test.concurrent("a Service is deleted on an empty allowance, while others have m
   expect(project.loadBalancers.flatMap(targetsOf).length, "it did not wait for the others").toBeLessThan(63);
 });
 
-test.concurrent.for([
-  { route: "POST /load_balancers", code: "resource_limit_exceeded", annotations: {} },
-  { route: "POST /load_balancers", annotations: { location: "mars1" } },
-  { route: "POST /certificates", code: "resource_limit_exceeded", annotations: managed() },
-  {
-    route: "POST /load_balancers/{id}/actions/change_dns_ptr",
-    code: "invalid_input",
-    annotations: { "ipv4-rdns": "a.example.com" },
-  },
-])(
-  "a refused $route with $annotations backs off while Nodes change",
-  async ({ route, code, annotations }, { cluster, project, kube, clock }) => {
-    const [node] = [await cluster.addNode(), await cluster.addNode()];
-    await cluster.start();
-    if (code) project.faults.fail(route, { code, times: Infinity });
-    await cluster.addService("web", annotations);
-    await eventually(() => count(project, route) > 0);
-    const startedMs = clock.now();
-    await churn({ kube, clock }, node);
-    // Six tries fit into the first two minutes, and then one into every four.
-    expect(count(project, route)).toBeLessThanOrEqual(7 + (clock.now() - startedMs) / 240_000);
-    await eventually(() => expect(count(project, route), "it is still tried").toBeGreaterThan(2));
-  },
-);
+test.describe("while Nodes change", () => {
+  test.override({ clockSpeed: 10 });
+
+  test.concurrent.for([
+    { route: "POST /load_balancers", code: "resource_limit_exceeded", annotations: {} },
+    { route: "POST /load_balancers", annotations: { location: "mars1" } },
+    { route: "POST /certificates", code: "resource_limit_exceeded", annotations: managed() },
+    {
+      route: "POST /load_balancers/{id}/actions/change_dns_ptr",
+      code: "invalid_input",
+      annotations: { "ipv4-rdns": "a.example.com" },
+    },
+  ])(
+    "a refused $route with $annotations backs off",
+    async ({ route, code, annotations }, { cluster, project, kube, clock }) => {
+      const [node] = [await cluster.addNode(), await cluster.addNode()];
+      await cluster.start();
+      if (code) project.faults.fail(route, { code, times: Infinity });
+      const startedMs = clock.now();
+      await cluster.addService("web", annotations);
+      await eventually(() => count(project, route) > 0);
+      for (let round = 0; round < 14; round += 1) {
+        const labels = { "node.kubernetes.io/exclude-from-external-load-balancers": round % 2 ? null : "" };
+        await kube.mergePatch(nodes, node, { metadata: { labels } });
+        await cluster.idle();
+      }
+      // The waits double from at least four seconds to at least four minutes.
+      const elapsedMs = clock.now() - startedMs;
+      expect(count(project, route)).toBeLessThanOrEqual(1 + Math.log2(1 + elapsedMs / 4000) + elapsedMs / 240_000);
+      await eventually(() => expect(count(project, route), "it is still tried").toBeGreaterThan(2));
+    },
+  );
+});
 
 test.concurrent("a load balancer that vanishes after each create is made again at lengthening intervals", async ({
   cluster,
