@@ -50,3 +50,15 @@ export function fastClock(speed: number): FastClock {
     },
   };
 }
+
+/**
+ * The clock for the product, given that of the simulator and the test. Its monotonic time is a year off the date, as
+ * after a step of the date, so that code which mixes the two fails in every test.
+ */
+export function productClock(clock: Omit<Clock, "wallTime">): Clock {
+  return {
+    now: () => clock.now() - 365 * 86_400_000,
+    wallTime: () => clock.now(),
+    setTimer: (delayMs, callback) => clock.setTimer(delayMs, callback),
+  };
+}

@@ -4,10 +4,10 @@ import { type Node, nodes, PROVIDED_NODE_IP, UNINITIALIZED_TAINT } from "../../c
 import { parseCloudControllerOptions } from "../../cmd/cloud-controller/options.ts";
 import { startCloudController } from "../../cmd/cloud-controller/start.ts";
 import type { Service } from "../../cmd/shared/process-lifetime.ts";
-import type { Clock } from "../../lib/clock.ts";
-import { createLogger, Registry, type KubeObject, type Resource } from "../../runtime/index.ts";
+import { createLogger, type KubeObject, Registry, type Resource } from "../../runtime/index.ts";
 import type { Project, Simulator, wire } from "../../simulator/index.ts";
 import type { ApiAccess } from "./api-server.ts";
+import { productClock } from "./clock.ts";
 import { eventually } from "./eventually.ts";
 import { writeKubeconfig } from "./kubeconfig.ts";
 import { hetznerEnvironment } from "./manager-process.ts";
@@ -63,13 +63,9 @@ export async function startInProcessCloudController(
   const lines: string[] = [];
   const logger = createLogger({ level: "debug", output: { write: (line) => void lines.push(line) } });
   const registry = new Registry();
-  const service = await startCloudController(options, { clock: clockOf(simulator), logger, registry });
+  const service = await startCloudController(options, { clock: productClock(simulator.clock), logger, registry });
   service.done.catch((error: unknown) => logger.error({ err: error }, "The cloud controller ended"));
   return { ...service, logs: () => lines.join(""), metrics: () => registry.metrics() };
-}
-
-function clockOf({ clock }: Simulator): Clock {
-  return { now: () => clock.now(), wallTime: () => clock.now(), setTimer: (...args) => clock.setTimer(...args) };
 }
 
 export function addNetwork(project: Project, name = "pods"): wire.Network {

@@ -2,6 +2,7 @@ import { type ManagerOptions, parseManagerOptions } from "../../cmd/manager/flag
 import { type RunningManager, startManager } from "../../cmd/manager/start.ts";
 import type { Clock } from "../../lib/clock.ts";
 import { createLogger, Registry } from "../../runtime/index.ts";
+import { productClock } from "./clock.ts";
 import { type Endpoints, hetznerEnvironment } from "./manager-process.ts";
 
 export interface InProcessOptions {
@@ -28,7 +29,7 @@ export async function startInProcessManager(settings: InProcessOptions): Promise
   const lines: string[] = [];
   const logger = createLogger({ level: "debug", output: { write: (line) => void lines.push(line) } });
   const registry = new Registry();
-  const manager = await startManager(options, { clock, logger, registry });
+  const manager = await startManager(options, { clock: productClock(clock), logger, registry });
   manager.done.catch((error: unknown) => logger.error({ err: error }, "The manager ended"));
   return { ...manager, logs: () => lines.join(""), metrics: () => registry.metrics() };
 }

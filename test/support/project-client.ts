@@ -6,7 +6,7 @@ import { LABEL, ownerLabels } from "../../hetzner/ownership.ts";
 import { Project, type ProjectOptions } from "../../hetzner/project.ts";
 import type { Labels } from "../../hetzner/wire.ts";
 import { type Project as Cloud, type Simulator, startSimulator, type wire } from "../../simulator/index.ts";
-import { type FastClock, fastClock } from "./clock.ts";
+import { type FastClock, fastClock, productClock } from "./clock.ts";
 
 export interface World {
   clock: FastClock;
@@ -36,7 +36,7 @@ export const test = base.extend<{ world: World }>({
     const cloud = simulator.addProject();
     const opened: Project[] = [];
     const open: World["open"] = (options = {}) => {
-      const client = { token: cloud.token, endpoint: simulator.url, userAgent: "test", clock };
+      const client = { token: cloud.token, endpoint: simulator.url, userAgent: "test", clock: productClock(clock) };
       const project = new Project({ ...client, serverSelector: LABEL.clusterID, ...options });
       opened.push(project);
       return project;

@@ -27,6 +27,7 @@ import {
   type Resource,
 } from "../../runtime/index.ts";
 import type { RobotAccount, wire } from "../../simulator/index.ts";
+import { productClock } from "./clock.ts";
 import { eventually, type Fixtures, test as base } from "./fixtures.ts";
 import { untilIdle } from "./idle.ts";
 import { validateTraffic } from "./openapi.ts";
@@ -242,7 +243,8 @@ export class ServiceCluster {
 
   #context(options: StartOptions, signal: AbortSignal): WorkloadContext {
     const { hosted, token, robot, robotServers = [], subnet, allowance } = options;
-    const { kube, clock, simulator } = this.#parts;
+    const { kube, simulator } = this.#parts;
+    const clock = productClock(this.#parts.clock);
     const logger = createLogger({ level: "info", output: { write: (line) => void this.logs.push(line) } });
     const shared = { kube, clock, logger };
     const client = { clock, userAgent: "caphz/test" };
