@@ -1,5 +1,6 @@
 import http from "node:http";
 import https from "node:https";
+import { agentFor } from "../lib/http-agent.ts";
 import { HetznerError } from "./errors.ts";
 
 export interface Exchange {
@@ -20,18 +21,16 @@ export interface Reply {
 
 export const LARGEST_REPLY_BYTES = 16 * 1024 * 1024;
 // Idle connections close before a server would close them, as a create sent into that race has an unknown outcome.
-const keepAlive = { keepAlive: true, timeout: 4000 };
-const agents = { plain: new http.Agent(keepAlive), tls: new https.Agent(keepAlive) };
+const POOL = { keepAlive: true, timeout: 4000 };
+const agents = new Map<string, http.Agent>();
 
 /** One HTTP exchange. It never repeats a request and never follows a redirect. */
 export function exchange({ method, url, headers, body, deadlineMs, signal }: Exchange): Promise<Reply> {
   const secure = url.protocol === "https:";
   return new Promise<Reply>((resolve, reject) => {
-    const request = (secure ? https : http).request(url, {
-      method,
-      headers,
-      agent: secure ? agents.tls : agents.plain,
-    });
+    const agent = agents.get(url.origin) ?? agentFor(url, POOL);
+    agents.set(url.origin, agent);
+    const request = (secure ? https : http).request(url, { method, headers, agent });
     const abort = (): void => fail("the request was cancelled");
     const deadline = setTimeout(() => fail("no reply in time"), deadlineMs);
     const finish = (): void => {

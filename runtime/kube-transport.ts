@@ -1,5 +1,8 @@
-import { type ClientRequest, Agent as HttpAgent, request as httpRequest, type IncomingMessage } from "node:http";
-import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
+import { type Agent, type ClientRequest, request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
+import { TLSSocket } from "node:tls";
+import { agentFor } from "../lib/http-agent.ts";
 import type { Connection, Credentials } from "./connection.ts";
 import { KubeError, statusError } from "./kube-error.ts";
 import { errorMessage } from "./logger.ts";
@@ -34,6 +37,9 @@ export interface KubeRequest {
 
 type Consumer<T> = (response: IncomingMessage, extendDeadline: (ms: number) => void) => Promise<T>;
 
+/** As in client-go. */
+const MOST_RETRIES = 10;
+
 const requestsMetric = perRegistry(
   (registers) =>
     new Counter({
@@ -48,7 +54,7 @@ const requestsMetric = perRegistry(
 export class KubeTransport {
   readonly #options: TransportOptions;
   readonly #server: URL;
-  readonly #agent: HttpAgent;
+  readonly #agent: Agent;
   readonly #maxBytes: number;
   #closed = false;
 
@@ -56,9 +62,13 @@ export class KubeTransport {
     this.#options = options;
     this.#server = new URL(options.connection.server);
     this.#maxBytes = options.maxResponseBytes ?? DEFAULT_MAX_RESPONSE_BYTES;
-    const Agent = this.#server.protocol === "https:" ? HttpsAgent : HttpAgent;
     // Idle sockets go before the API server, or a load balancer in front of it, would drop them.
-    this.#agent = new Agent({ keepAlive: true, keepAliveMsecs: 15_000, maxFreeSockets: 32, timeout: 25_000 });
+    this.#agent = agentFor(this.#server, {
+      keepAlive: true,
+      keepAliveMsecs: 15_000,
+      maxFreeSockets: 32,
+      timeout: 25_000,
+    });
   }
 
   json(request: KubeRequest): Promise<unknown> {
@@ -108,10 +118,11 @@ export class KubeTransport {
       clearTimeout(timer);
       timer = setTimeout(() => ended.abort(this.#timedOut(request, ms)), ms);
     };
-    extendDeadline(request.deadlineMs ?? this.#options.deadlineMs ?? 30_000);
+    const deadlineMs = request.deadlineMs ?? this.#options.deadlineMs ?? 30_000;
+    extendDeadline(deadlineMs);
     request.signal?.addEventListener("abort", cancel);
     try {
-      const response = await this.#send(request, ended.signal);
+      const response = await this.#sendPatiently(request, ended.signal, deadlineMs);
       const status = response.statusCode ?? 0;
       if (status >= 300) throw statusError(describe(request), status, parseJson(await this.#readAll(response)));
       return await consume(response, extendDeadline);
@@ -125,10 +136,25 @@ export class KubeTransport {
     }
   }
 
+  /** Waits out a 429 that says for how long, if the deadline allows. A request that got a 429 has had no effect. */
+  async #sendPatiently(request: KubeRequest, signal: AbortSignal, deadlineMs: number): Promise<IncomingMessage> {
+    const endMs = performance.now() + deadlineMs;
+    for (let retries = 0; ; retries += 1) {
+      const response = await this.#send(request, signal);
+      const seconds = response.headers["retry-after"] ?? "";
+      if (response.statusCode !== 429 || !/^\d+$/.test(seconds) || retries === MOST_RETRIES) return response;
+      const waitMs = Number(seconds) * 1000;
+      if (performance.now() + waitMs >= endMs) return response;
+      await this.#readAll(response);
+      await sleep(waitMs, undefined, { signal });
+    }
+  }
+
   #send(request: KubeRequest, signal: AbortSignal): Promise<IncomingMessage> {
     const body = request.body === undefined ? undefined : JSON.stringify(request.body);
     return new Promise((resolve, reject) => {
-      signal.addEventListener("abort", () => reject(signal.reason));
+      const abort = (): void => reject(signal.reason);
+      signal.addEventListener("abort", abort);
       const start = (credentials: Credentials): void => {
         this.#checkFence(request);
         const outgoing = this.#open(request, credentials, signal);
@@ -139,11 +165,13 @@ export class KubeTransport {
         let answered = false;
         // A handshake takes time, in which leadership may go.
         outgoing.once("socket", (socket) => {
-          if (!socket.connecting) finish();
-          else socket.once(this.#server.protocol === "https:" ? "secureConnect" : "connect", finish);
+          if (socket instanceof TLSSocket && !outgoing.reusedSocket) socket.once("secureConnect", finish);
+          else if (socket.connecting) socket.once("connect", finish);
+          else finish();
         });
         outgoing.once("response", (response) => {
           answered = true;
+          signal.removeEventListener("abort", abort);
           this.#count(request, String(response.statusCode));
           resolve(response);
         });

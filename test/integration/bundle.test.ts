@@ -9,6 +9,7 @@ import { builtProgram } from "../support/built-program.ts";
 import { sampleCluster } from "../support/check.ts";
 import { addServer, installCloudController } from "../support/cloud-controller.ts";
 import { eventually } from "../support/eventually.ts";
+import { startHttpProxy } from "../support/http-proxy.ts";
 import { writeKubeconfig } from "../support/kubeconfig.ts";
 import { startManagementApi } from "../support/management-api.ts";
 import { hetznerEnvironment, isServing, listenerFlags } from "../support/manager-process.ts";
@@ -45,6 +46,18 @@ async function startManager(...flags) {
 describe("bin/caphz.js", () => {
   test("check prices a cluster", async () => {
     expect(await caphz.run(["check", "-"], { env, input: sampleCluster })).toContain("Total: 85.44 EUR a month");
+  });
+
+  test("check goes through a proxy", async () => {
+    const proxy = await startHttpProxy();
+    onTestFinished(() => proxy.stop());
+    // Only the proxy knows this name, and the program can look up none.
+    const noLookups = "--import=data:text/javascript,process.getBuiltinModule('dns').lookup=null";
+    const HCLOUD_ENDPOINT = simulator.url.replace("127.0.0.1", "cloud.test");
+    const proxied = { ...env, HCLOUD_ENDPOINT, http_proxy: proxy.url, no_proxy: "other.test", NODE_OPTIONS: noLookups };
+
+    expect(await caphz.run(["check", "-"], { env: proxied, input: sampleCluster })).toContain("Total: ");
+    expect(proxy.seen).not.toEqual([]);
   });
 
   test("migrate says that there is nothing to take over", async () => {

@@ -27,11 +27,15 @@ function asPem(certificate: x509.X509Certificate, key: webcrypto.CryptoKey): Key
   };
 }
 
-export async function createAuthority(commonName = "caphz-test-ca"): Promise<KeyPair> {
+/** A root, or an intermediate of `parent`. */
+export async function createAuthority(commonName = "caphz-test-ca", parent?: KeyPair): Promise<KeyPair> {
   const keys = await webcrypto.subtle.generateKey(ecdsa, true, ["sign", "verify"]);
-  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    name: [{ CN: [commonName] }],
-    keys,
+  const subject = [{ CN: [commonName] }];
+  const certificate = await x509.X509CertificateGenerator.create({
+    subject,
+    issuer: parent ? new x509.X509Certificate(parent.cert).subjectName : subject,
+    publicKey: keys.publicKey,
+    signingKey: parent ? createPrivateKey(parent.key).toCryptoKey(ecdsa, false, ["sign"]) : keys.privateKey,
     signingAlgorithm: ecdsa,
     ...validity(),
     extensions: [
