@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { services } from "../../cloud-controller/service/services.ts";
+import { secrets } from "../../runtime/index.ts";
 import {
   addNetwork,
   addServer,
@@ -117,4 +119,35 @@ test("the standalone cloud controller leaves the same trail, and exports request
   expect(metrics).toContain('caphz_hetzner_requests_total{method="POST",route="/load_balancers",result="success"} 1');
   expect(metrics).toContain('caphz_hetzner_budget_limit_requests{project="kubernetes"} 3600');
   expect(metrics).toMatch(/^caphz_hetzner_budget_remaining_requests\{project="kubernetes"\} 3\d{3}$/m);
+});
+
+test("a hosted Service's certificate has its Events in the workload cluster", async ({
+  aCluster,
+  manager,
+  workload,
+  kube,
+  namespace,
+}) => {
+  const spec = { cloudController: { service: { enabled: true } }, skipCreatingHetznerSecretInWorkloadCluster: true };
+  const cluster = await aCluster({ spec });
+  await kube.create(secrets, {
+    metadata: { namespace, name: "prod-kubeconfig", labels: { "cluster.x-k8s.io/cluster-name": "prod" } },
+    data: { value: readFileSync(workload.kubeconfig).toString("base64") },
+  });
+  await cluster.provisioned();
+  const annotations = {
+    "load-balancer.hetzner.cloud/protocol": "https",
+    "load-balancer.hetzner.cloud/certificate-type": "managed",
+    "load-balancer.hetzner.cloud/http-managed-certificate-domains": "example.com",
+  };
+  const metadata = { namespace: "default", name: "web", annotations };
+  await workload.kube.create(services, { metadata, spec: { type: "LoadBalancer", ports: [{ port: 443 }] } });
+
+  await whenEvent(workload, "web", /^ResourceCreated: Created certificate/);
+  await workload.kube.delete(services, metadata);
+  await whenEvent(workload, "web", /^ResourceDeleted: Deleted certificate/);
+
+  expect(writesIn(manager.logs())).toContainEqual(
+    expect.objectContaining({ resource: "certificate", cluster: `${namespace}/prod`, key: "default/web" }),
+  );
 });
