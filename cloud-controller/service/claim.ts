@@ -207,3 +207,11 @@ function taken(name: string, why: string): Refusal {
   const message = `The name ${quoted(name)} is taken: ${why}. Choose another with ${ANNOTATION_PREFIX}name.`;
   return new Refusal("LoadBalancerNameTaken", message);
 }
+
+/** For a Service that seems to have no load balancer. Throws if one that HCCM made or the Service borrowed is unreadable. */
+export async function requireNoneUnreadable(scope: ServiceScope): Promise<void> {
+  const { project, uid, call } = scope;
+  const id = loanOf(scope)?.id;
+  if (id !== undefined && !project.loadBalancers.get(id)) project.loadBalancers.requireReadable({ id });
+  await project.loadBalancers.accountFor({ [HCCM_LABEL]: labelValue(uid) }, call);
+}

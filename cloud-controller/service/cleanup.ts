@@ -9,6 +9,7 @@ import {
   defaultName,
   heldClaims,
   recordClaim,
+  requireNoneUnreadable,
   requireOwnProject,
 } from "./claim.ts";
 import { holdingsOf, intentOf } from "./intents.ts";
@@ -80,6 +81,7 @@ function deleteUnusedCertificates(scope: UIDScope): Promise<void> {
  * load balancer, and someone may have reset the labels of a borrowed one.
  */
 async function adopt(scope: ServiceScope): Promise<void> {
+  if (heldClaims(scope).length === 0) await requireNoneUnreadable(scope);
   try {
     const claim = (await claimFromHCCM(scope)) ?? claimFromLoan(scope);
     if (claim) await recordClaim(scope, claim, undefined);

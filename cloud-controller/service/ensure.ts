@@ -14,7 +14,7 @@ import {
   ownCertificates,
   takeOverCertificates,
 } from "./certificates.ts";
-import { type Claim, findClaim, recordClaim, requireName, requireOwnProject } from "./claim.ts";
+import { type Claim, findClaim, recordClaim, requireName, requireNoneUnreadable, requireOwnProject } from "./claim.ts";
 import { createLoadBalancer, requireRoom } from "./create.ts";
 import { ineffectiveAnnotations, unsupportedSettings } from "./ineffective.ts";
 import { resolveIntents } from "./intents.ts";
@@ -60,6 +60,7 @@ async function locate(scope: ServiceScope, name: string | undefined): Promise<Cl
   if (claim || ingressOf(scope.service).length === 0) return claim;
   // The Service has had a load balancer, and a new one means a new address: make sure.
   await scope.project.loadBalancers.load(scope.call, MISS_REFRESH_MS);
+  await requireNoneUnreadable(scope);
   return findClaim(scope, name);
 }
 

@@ -3,6 +3,7 @@ import { FINALIZER } from "../../cloud-controller/service/services.ts";
 import { clusterLabels, LABEL, roleLabels } from "../../hetzner/ownership.ts";
 import { selfSignedCertificate } from "../../runtime/self-signed.ts";
 import { eventually } from "../support/fixtures.ts";
+import { garble } from "../support/odd-replies.ts";
 import { targetsOf, test } from "../support/service-cluster.ts";
 import { aLoadBalancer, aServer, aService } from "../support/simulator-session.ts";
 
@@ -216,4 +217,24 @@ test.concurrent("a protected load balancer outlives its Service, without ports, 
 
   await cluster.addService("web", { name: "front" });
   expect(await cluster.served("web")).toMatchObject({ id, services: [{ listen_port: 80 }] });
+});
+
+test.concurrent("an unreadable load balancer of HCCM's is neither made again nor left behind", async ({
+  cluster,
+  project,
+}) => {
+  const servers = [await cluster.addNode()];
+  const kept = await leftByHCCM(cluster, project, "kept", { servers });
+  await leftByHCCM(cluster, project, "going", { servers });
+  garble(project, "load_balancer", ["kept", "going"], { labels: null });
+  const going = cluster.remove("going");
+  await eventually(async () => expect((await cluster.service("going")).metadata.deletionTimestamp).toBeDefined());
+  await cluster.start({ hosted: {} });
+
+  for (const name of ["kept", "going"]) await cluster.warned(name, /cannot read: labels/);
+  expect(project.writes()).toEqual([]);
+
+  project.faults.clear();
+  await going;
+  expect(project.loadBalancers.map(({ id }) => id)).toEqual([kept.id]);
 });
