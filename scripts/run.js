@@ -15,7 +15,9 @@ const modules = join(root, "node_modules");
 async function installLibraries() {
   // A linked folder belongs to someone else. npm writes its hidden lockfile last, so an interrupted install lacks it.
   if (fs.lstatSync(modules, { throwIfNoEntry: false })?.isSymbolicLink()) return;
-  if (fs.existsSync(join(modules, ".package-lock.json"))) return;
+  const installed = fs.statSync(join(modules, ".package-lock.json"), { throwIfNoEntry: false });
+  // A pull that changes the packages leaves the project's lockfile newer than that one.
+  if (installed && installed.mtimeMs >= fs.statSync(join(root, "package-lock.json")).mtimeMs) return;
   const args = ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
   await withProgress("the npm packages", () => runStep("npm", args, { cwd: root }));
 }
