@@ -4,7 +4,6 @@ import { ANNOTATION_EDITS, type Edit, SPEC_EDITS } from "./plan/edits.ts";
 import type { Action, MachineAction, ServiceAction, Undo } from "./plan/step.ts";
 import type { App, Life } from "./users/life.ts";
 import { deleteByHand } from "./users/machines.ts";
-import { ANNOTATIONS } from "./users/manifests.ts";
 import type { World } from "./world.ts";
 
 /** Resolves when the action's effects on the users' side have ended. */
@@ -58,7 +57,7 @@ async function changeService(world: World, { apps }: Life, action: ServiceAction
   const { service: name } = action;
   if (action.do === "add service") {
     const { kind } = action;
-    return void apps.push({ name, kind, state: "wanted", base: { ...ANNOTATIONS[kind] }, edits: [] });
+    return void apps.push({ name, kind, state: "wanted", edits: [] });
   }
   const app = apps.find((each) => each.name === name);
   if (!app) throw new Error(`The schedule acts on Service ${name}, which does not exist`);

@@ -19,6 +19,7 @@ export const LENT = {
   certificate: "their-certificate",
 } as const;
 
+export const SUBNET = "10.0.0.0/24";
 export const POD_RANGE = "10.0.128.0/17";
 
 /** A stranger's server in the lent network. Its route lies inside the cluster's Pod range. */
@@ -59,8 +60,8 @@ export function addStrangers(project: Project, namespace: string): void {
 }
 
 /** Adds what a cluster may borrow. Each has parts of the user's own, which must outlast the loan. */
-export function addLentResources(project: Project): void {
-  const network = userNetwork(project, LENT.network, ["10.0.0.0/24"]).id;
+export function addLentResources(project: Project, { twoSubnets }: { twoSubnets: boolean }): void {
+  const network = userNetwork(project, LENT.network, twoSubnets ? [SUBNET, "10.0.1.0/24"] : [SUBNET]).id;
   const neighbour = userServer(project, "neighbour").id;
   project.asUser("POST", `/servers/${neighbour}/actions/attach_to_network`, { network, ip: NEIGHBOUR.address });
   for (const destination of ["0.0.0.0/0", NEIGHBOUR.route])

@@ -44,7 +44,9 @@ async function restoreWorkload({ fleet, backups, clock, underWay }: World, reapp
   const [life, backup] = [fleet.wanted("red"), backups.workload];
   if (!life || !backup) throw new Error("The schedule restores a workload cluster without a backup");
   await fleet.inTurn(() => fleet.workload.restore(life, backup));
-  underWay.push(clock.sleep(reapplyAfterS * 1000).then(() => fleet.workload.reapply(life)));
+  const reapply = (): void =>
+    life.apps.filter(({ state }) => state === "lost").forEach((app) => (app.state = "wanted"));
+  underWay.push(clock.sleep(reapplyAfterS * 1000).then(reapply));
 }
 
 async function restoreManagement(world: World, manager: "restarts" | "keeps running"): Promise<void> {
@@ -56,8 +58,7 @@ async function restoreManagement(world: World, manager: "restarts" | "keeps runn
     const before = await stage.kube.list(hetznerMachines, { namespace });
     const revision = await managementStore(world).restore(backup);
     await fleet.reload();
-    for (const { metadata } of before)
-      if (!fleet.machines.infra.get(metadata.name)) fleet.machines.lost.set(metadata.name, metadata);
+    fleet.machines.noteRestore(before);
     for (const { illness } of fleet.members) if (illness) illness.sinceMs = clock.now();
     return revision;
   };

@@ -49,10 +49,10 @@ export async function buildWorld({ stage, seed, steps, cleanup, failed, fail }: 
   cleanup.add(() => simulator.close());
   const [project, otherProject] = [simulator.addProject(), simulator.addProject()];
   addStrangers(project, namespace);
-  addLentResources(project);
+  const designs = steps.filter((step) => step.do === "create");
+  addLentResources(project, { twoSubnets: designs.some(({ twoSubnets }) => twoSubnets) });
   const site: Site = { stage, namespace, clock, simulator, project, events: [], fail };
 
-  const designs = steps.filter((step) => step.do === "create");
   const fleet = new Fleet(site, designs);
   cleanup.add(() => Promise.all([managementStore(site).clear(), fleet.workload.store.clear()]));
   cleanup.add(() => fleet.inTurn(async () => fleet.stop()));

@@ -4,11 +4,11 @@ import { describeFailure, runSeed } from "../faults/run.ts";
 import { Stage } from "../faults/stage.ts";
 import { test } from "../support/fixtures.ts";
 
-const SEEDS = [220, 359, 364, 409, 443];
+const SEEDS = [161, 234, 279, 372, 434];
 
 /** The kind of a step, and the choices in it that lead to different code. */
 function featuresOf(step) {
-  const choices = ["network", "endpoint", "firewalls", "kind"].filter((name) => name in step);
+  const choices = ["network", "endpoint", "firewalls", "kind", "manager"].filter((name) => name in step);
   return [step.do, ...choices.map((name) => `${name} ${step[name]}`)];
 }
 
@@ -16,8 +16,7 @@ test("the quick seeds hold every kind of step, design and Service but the API se
   const featuresIn = (seeds) => new Set(seeds.flatMap(scheduleOf).flatMap(featuresOf));
   const all = featuresIn(Array.from({ length: 500 }, (_, index) => index + 1));
 
-  const missing = [...all.difference(featuresIn(SEEDS))].toSorted((a, b) => a.localeCompare(b));
-  expect(missing).toEqual(["back up workload", "restart API server", "restore workload", "roll workers"]);
+  expect([...all.difference(featuresIn(SEEDS))]).toEqual(["restart API server"]);
   expect(scheduleOf(7)).toEqual(scheduleOf(7));
 });
 

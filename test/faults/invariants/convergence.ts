@@ -1,8 +1,9 @@
 // Every wait ends once the faults stop. This says what is still not as the users want it.
 import { BLOCK_MOVE_ANNOTATION } from "../../../api/names.ts";
 import type { HetznerMachine } from "../../../api/v1beta2/index.ts";
+import { parseAddress, parseRange, within } from "../../../lib/ip-range.ts";
 import type { Condition, KubeObject } from "../../../runtime/index.ts";
-import { resourcesIn } from "../foreign.ts";
+import { resourcesIn, SUBNET } from "../foreign.ts";
 import { inForce } from "../plan/edits.ts";
 import { type Life, reasonOf } from "../users/life.ts";
 import type { World } from "../world.ts";
@@ -95,6 +96,9 @@ function* cloudDifferences({ fleet, project }: World, life: Life): Generator<str
   const shared = [endpoint !== "borrowed", network === "own", firewalls === "own", firewalls === "own", spread];
   const found = resourcesOf(resourcesIn(project), life).filter((each) => !isForService(each));
   yield* mismatch(`Resources of ${cluster}`, found.length, machines.length + shared.filter(Boolean).length);
+  for (const { name, private_net } of [...resourcesOf(servers, life), ...resourcesOf(loadBalancers, life)])
+    if (private_net.some(({ ip }) => !within(parseAddress(ip), parseRange(SUBNET))))
+      yield `${name} is in another subnet`;
   const balancer = endpointOf(loadBalancers, life);
   const targets = balancer?.targets.map(({ server }) => `hcloud://${server?.id}`).toSorted();
   const controlPlanes = members.flatMap((member) => (member.controlPlane && member.object?.spec.providerID) || []);

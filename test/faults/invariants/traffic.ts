@@ -8,8 +8,8 @@ import { endpointOf, holdingsOf, resourcesOf } from "./holdings.ts";
 /** A private load balancer is never public, and what has served traffic goes on serving it. */
 export class TrafficRules {
   readonly #world: World;
-  /** The IDs of load balancers that were asked to be private, and whether each has been seen closed. */
-  readonly #private = new Map<number, boolean>();
+  /** The IDs of load balancers that were asked to be private. */
+  readonly #private = new Set<number>();
   /** A Service's load balancer when it last had a healthy target. */
   readonly #lastServing = new Map<App, wire.LoadBalancer>();
 
@@ -18,24 +18,19 @@ export class TrafficRules {
   }
 
   check(balancers: readonly wire.LoadBalancer[]): void {
-    for (const life of this.#world.fleet.present) {
+    for (const life of this.#world.fleet.present.filter(({ handle }) => handle)) {
       const asked = life.apps.flatMap((app) => (app.kind === "private" ? holdingsOf(balancers, app) : []));
       if (life.design.endpoint === "private")
         asked.push(...resourcesOf(balancers, life).filter(({ labels }) => labels[LABEL.role] === "api-load-balancer"));
-      for (const { id } of asked) if (!this.#private.has(id)) this.#private.set(id, false);
+      for (const { id } of asked) this.#private.add(id);
       if (life.state !== "wanted") continue;
       this.#checkEndpoint(life, balancers);
       for (const app of life.apps)
         if (app.state === "wanted" || app.state === "lost") this.#checkService(app, balancers);
     }
-    for (const balancer of balancers) if (this.#private.has(balancer.id)) this.#checkPrivacy(balancer);
-  }
-
-  /** Hetzner cannot make one closed at a chosen address, so a new one may be open while it listens on no port. */
-  #checkPrivacy({ id, name, public_net, services }: wire.LoadBalancer): void {
-    if (!public_net.enabled) this.#private.set(id, true);
-    else if (this.#private.get(id) || services.length > 0)
-      this.#world.fail(`The private load balancer ${name} (${id}) is public`);
+    for (const { id, name, public_net } of balancers)
+      if (public_net.enabled && this.#private.has(id))
+        this.#world.fail(`The private load balancer ${name} (${id}) is public`);
   }
 
   #checkEndpoint(life: Life, balancers: readonly wire.LoadBalancer[]): void {

@@ -43,6 +43,7 @@ export class Author {
       do: "create",
       cluster,
       network,
+      twoSubnets: network === "borrowed" && dice.chance(30),
       endpoint: dice.oneOf(["public", network === "none" ? "public" : "private", ...borrowed]),
       firewalls: dice.oneOf(["none", "own", ...borrowed]),
       spread: dice.chance(30),

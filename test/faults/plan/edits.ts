@@ -63,7 +63,6 @@ export const SPEC_EDITS = {
 } as const satisfies Record<string, Edit>;
 export type SpecEditName = keyof typeof SPEC_EDITS;
 
-const canGoPrivate = (design: Design, kind?: ServiceKind): boolean => hasNetwork(design) && kind !== "private";
 const isPrivate = (_: Design, kind?: ServiceKind): boolean => kind === "private";
 
 export const ANNOTATION_EDITS = {
@@ -77,14 +76,14 @@ export const ANNOTATION_EDITS = {
   "private targets": {
     field: "use-private-ip",
     value: "true",
-    fits: canGoPrivate,
+    fits: (design, kind) => hasNetwork(design) && kind !== "private",
     shows: ({ targets }) => targets.every(({ use_private_ip }) => use_private_ip),
     interrupts: "each target",
   },
   "other address": {
     field: "private-ipv4",
     value: "10.0.0.200",
-    fits: canGoPrivate,
+    fits: hasNetwork,
     shows: ({ private_net }) => private_net[0]?.ip === "10.0.0.200",
     interrupts: "private targets",
   },
@@ -115,13 +114,6 @@ export const ANNOTATION_EDITS = {
     fits: ({ network }) => network === "borrowed",
   },
   "address outside": { field: "private-ipv4", value: "10.9.9.9", namedBy: "10.9.9.9" },
-  // A load balancer cannot leave its network while its public interface is off.
-  "other address while private": {
-    field: "private-ipv4",
-    value: "10.0.0.201",
-    namedBy: "private-ipv4",
-    fits: isPrivate,
-  },
   "misspelt privacy": { field: "disable-public-network", value: "ture", namedBy: "ture", fits: isPrivate },
   "public targets while private": {
     field: "use-private-ip",

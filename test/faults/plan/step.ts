@@ -8,6 +8,8 @@ export type ClusterName = (typeof CLUSTERS)[number];
 export interface Design {
   cluster: ClusterName;
   network: "none" | "own" | "borrowed";
+  /** The borrowed network has a second subnet, so nothing can join it in the request that creates it. */
+  twoSubnets: boolean;
   endpoint: "public" | "private" | "borrowed";
   firewalls: "none" | "own" | "borrowed";
   spread: boolean;

@@ -51,8 +51,6 @@ export interface App {
   readonly kind: ServiceKind;
   /** `lost` from a restore that lacks it until it is applied again. */
   state: State | "lost";
-  /** Its annotations without edits, and without their prefix. */
-  readonly base: Record<string, string>;
   edits: Edit[];
   /** Undefined until the Service is created. */
   written?: { uid: string; annotations: Record<string, unknown> } | undefined;

@@ -22,6 +22,8 @@ export class Machines {
   readonly pools;
   /** The machines that a restore has lost, by name. Their servers may run on. */
   readonly lost = new Map<string, KubeObject["metadata"]>();
+  /** Those that a restore took back to before their finalizer. Nothing holds them until the manager has seen them. */
+  readonly #unheld = new Set<string>();
   readonly #machines;
   readonly #site: Site;
   readonly #listeners: Listeners;
@@ -52,7 +54,7 @@ export class Machines {
   async reconcile(life: Life, cluster: TestCluster): Promise<void> {
     for (const member of life.members) if (member.state !== "gone") await this.#reconcileMachine(life, cluster, member);
     if (life.pool && life.pool.state !== "gone") await this.#reconcilePool(life, cluster, life.pool);
-    if (this.lost.size > 0) this.#deleteOrphans(life);
+    if (this.lost.size + this.#unheld.size > 0) this.#deleteOrphans(life);
   }
 
   /** After a restore, what has come back is deleted again, and what is missing is replaced under a new name. */
@@ -68,6 +70,15 @@ export class Machines {
         else if (state !== "wanted") member.state = "unwanted";
         if (state === "wanted" && member.state === "gone") this.add(life, controlPlane, replaces);
       }
+    }
+  }
+
+  /** `before` are the machines from just before a restore. Call it after `reload`. */
+  noteRestore(before: readonly HetznerMachine[]): void {
+    for (const { metadata } of before) {
+      const restored = this.infra.get(metadata.name);
+      if (!restored) this.lost.set(metadata.name, metadata);
+      else if (!restored.metadata.finalizers?.length) this.#unheld.add(metadata.name);
     }
   }
 
@@ -98,7 +109,7 @@ export class Machines {
       await handle.delete();
     } else if (member.state === "deleting" && !object && (member.object || !(await handle.find()))) {
       member.state = "gone";
-      if (!this.infra.wentUnheld(name)) this.#listeners.released(member);
+      if (!this.infra.wentUnheld(name) && !this.#isOrphaned(name)) this.#listeners.released(member);
       await handle.kube.mergePatch(machines, handle, { metadata: { finalizers: null } });
       if (illness) await handle.kube.delete(remediations, handle);
     }
@@ -137,6 +148,11 @@ export class Machines {
     await kube.delete(machinePools, handle);
   }
 
+  #isOrphaned(name: string): boolean {
+    const last = this.infra.deleted.get(name);
+    return this.lost.has(name) || (this.#unheld.has(name) && last !== undefined && !last.metadata.deletionTimestamp);
+  }
+
   /** The user does as the condition says, and deletes the servers of lost machines by hand. */
   #deleteOrphans({ object }: Life): void {
     const { project } = this.#site;
@@ -144,7 +160,7 @@ export class Machines {
     if (!isTold && reasonOf(object) !== "ServersRemain") return;
     for (const { id, labels } of project.servers) {
       const isOurs = labels[LABEL.clusterID] === object?.spec.clusterID;
-      if (isOurs && this.lost.has(labels[LABEL.owner] ?? "")) deleteByHand(project, id);
+      if (isOurs && this.#isOrphaned(labels[LABEL.owner] ?? "")) deleteByHand(project, id);
     }
   }
 }

@@ -1,6 +1,6 @@
 // What the users write for a design.
 import { DEFAULT_CLUSTER_SPEC } from "../../support/scenario/cluster.ts";
-import { LENT } from "../foreign.ts";
+import { LENT, SUBNET } from "../foreign.ts";
 import type { Design, ServiceKind } from "../plan/step.ts";
 import type { Life } from "./life.ts";
 
@@ -17,7 +17,7 @@ export const ANNOTATIONS: Record<ServiceKind, Record<string, string>> = {
 const NETWORKS = {
   none: { enabled: false },
   own: { enabled: true },
-  borrowed: { enabled: true, existing: { name: LENT.network } },
+  borrowed: { enabled: true, existing: { name: LENT.network }, subnetCidrBlock: SUBNET },
 };
 const ENDPOINTS = { public: {}, private: { addressType: "Private" }, borrowed: { name: LENT.endpoint } };
 const FIREWALLS = { none: undefined, own: { rules: [] }, borrowed: { existing: [{ name: LENT.firewall }] } };

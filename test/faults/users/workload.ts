@@ -10,14 +10,14 @@ import { type Site, View } from "../site.ts";
 import { type Backup, Store } from "../store.ts";
 import type { Listeners } from "./fleet.ts";
 import { type App, hasAddress, type Life } from "./life.ts";
-import { SERVICE_PORT } from "./manifests.ts";
+import { ANNOTATIONS, SERVICE_PORT } from "./manifests.ts";
 import { Nodes } from "./nodes.ts";
 
 /** The inside of the hosted cluster: its API server, which is a proxy to the shared one, its Nodes and its Services. */
 export class Workload {
   readonly nodes: Nodes;
   readonly store: Store;
-  /** The UIDs of Services that went without their finalizer's consent. What they had stays until the cluster goes. */
+  /** The UIDs of Services that a race or a restore left without a finalizer. What they had may stay until the cluster goes. */
   readonly vanished = new Set<string>();
   /** Present from the moment that the cluster has an endpoint until its last server is gone. */
   proxy: ApiProxy | undefined;
@@ -49,15 +49,6 @@ export class Workload {
       for (const app of life.apps) await this.#noteRestore(app);
       return revision;
     });
-  }
-
-  /** The user applies each lost Service again, and names its load balancer to have the address back. */
-  reapply(life: Life): void {
-    for (const app of life.apps.filter(({ state }) => state === "lost")) {
-      const balancer = this.#site.project.loadBalancers.find(({ id }) => id === app.balancerID);
-      if (balancer) app.base.name = balancer.name;
-      app.state = "wanted";
-    }
   }
 
   /** Leaves nothing for the next cluster of the same name. */
@@ -96,8 +87,9 @@ export class Workload {
       await kube.delete(services, ref);
     } else if (app.state === "deleting" && !object && (seen || !(await kube.get(services, ref)))) {
       app.state = "gone";
-      if (this.#services.wentUnheld(app.name)) this.vanished.add(app.written?.uid ?? "");
-      else this.#listeners.released(app);
+      const uid = app.written?.uid ?? "";
+      if (this.#services.wentUnheld(app.name)) this.vanished.add(uid);
+      if (!this.vanished.has(uid)) this.#listeners.released(app);
     }
   }
 
@@ -125,8 +117,8 @@ export class Workload {
     const { written, state } = app;
     app.object = this.#services.get(app.name);
     if (!written) return;
+    if (state !== "gone" && !app.object?.metadata.finalizers?.length) this.vanished.add(written.uid);
     if (!app.object) {
-      if (state !== "gone") this.vanished.add(written.uid);
       Object.assign(app, { written: undefined, state: state === "wanted" ? "lost" : "gone" });
     } else if (state === "wanted") {
       // The user's Git repository has the later edits.
@@ -138,9 +130,9 @@ export class Workload {
 
 /** A mistake is made only on a Service that works. */
 function annotationsOf(app: App): Record<string, string> {
-  const [{ base, edits }, works] = [app, hasAddress(app)];
+  const [{ kind, edits }, works] = [app, hasAddress(app)];
   const edited = inForce(edits.filter((edit) => works || !isBad(edit))).map(({ field, value }) => [field, value]);
-  const entries = [...Object.entries(base), ...edited];
+  const entries = [...Object.entries(ANNOTATIONS[kind]), ...edited];
   return Object.fromEntries(entries.map(([key, value]) => [ANNOTATION_PREFIX + String(key), String(value)]));
 }
 
