@@ -60,7 +60,9 @@ export class ApiProxy {
   async listen(): Promise<string> {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");
     const { port } = this.#server.address() as AddressInfo;
-    return `${this.#options.certificate ? "https" : "http"}://127.0.0.1:${port}`;
+    const url = `${this.#options.certificate ? "https" : "http"}://127.0.0.1:${port}`;
+    this.#options.clock.slowForRequestsTo(url);
+    return url;
   }
 
   /** Lasts until the returned function is called. */
@@ -106,7 +108,7 @@ export class ApiProxy {
   }
 
   #forward(url: URL, request: IncomingMessage, response: ServerResponse): void {
-    const { upstream, clock } = this.#options;
+    const { upstream } = this.#options;
     const { method, headers } = request;
     const onward = send(url, { method, headers, agent: upstream.agent }, (reply) => {
       reply.on("error", () => response.destroy());
@@ -117,7 +119,7 @@ export class ApiProxy {
     });
     const answered = new Promise((resolve) => onward.on("response", resolve).on("close", resolve));
     this.#unanswered.add(answered);
-    void clock.slowDuring(answered).then(() => this.#unanswered.delete(answered));
+    void answered.then(() => this.#unanswered.delete(answered));
     onward.on("error", () => response.destroy());
     response.on("close", () => !response.writableFinished && onward.destroy());
     request.pipe(onward);

@@ -1,3 +1,5 @@
+import { subscribe } from "node:diagnostics_channel";
+import type { ClientRequest } from "node:http";
 import type { Clock } from "../../lib/clock.ts";
 
 const TICK_MS = 15;
@@ -5,9 +7,18 @@ const SPEED = { idle: 80, busy: 4 };
 /** A stall of this process counts for no more than this. */
 const LONGEST_TICK_MS = 25;
 
+/** The clock that slows down for requests to each host and port. */
+const clocksByHost = new Map<unknown, ElasticClock>();
+
+subscribe("http.client.request.created", (message) => {
+  const { request } = message as { request: ClientRequest };
+  const clock = clocksByHost.get(request.getHeader("host"));
+  void clock?.slowDuring(new Promise((resolve) => request.on("response", resolve).on("close", resolve)));
+});
+
 /**
- * A fast clock that slows down while the API server is being waited for. A schedule then plays out much the same on
- * a busy machine as on a quiet one.
+ * A fast clock that slows down while a request waits for its reply. A schedule then plays out much the same on a busy
+ * machine as on a quiet one.
  */
 export class ElasticClock implements Clock {
   readonly #timers = new Set<{ dueMs: number; callback: () => void }>();
@@ -51,7 +62,13 @@ export class ElasticClock implements Clock {
     }
   }
 
+  /** Slows down for every request that this process sends there, from the moment that it is made. */
+  slowForRequestsTo(url: string): void {
+    clocksByHost.set(new URL(url).host, this);
+  }
+
   stop(): void {
+    for (const [host, clock] of clocksByHost) if (clock === this) clocksByHost.delete(host);
     clearInterval(this.#ticker);
   }
 

@@ -47,6 +47,7 @@ export async function buildWorld({ stage, seed, steps, cleanup, failed, fail }: 
   const clock = await cleanup.own(new ElasticClock());
   const simulator = await startSimulator({ clock, seed });
   cleanup.add(() => simulator.close());
+  clock.slowForRequestsTo(simulator.url);
   const [project, otherProject] = [simulator.addProject(), simulator.addProject()];
   addStrangers(project, namespace);
   const designs = steps.filter((step) => step.do === "create");

@@ -36,6 +36,7 @@ export class Invariants {
       if (request.written.length === 0) return;
       strangers.afterWrite(request);
       servers.afterWrite(request);
+      if (request.route === "/load_balancers" || request.route === "/certificates") this.#checkLateCreates();
       if (/^\/(load_balancers|networks|firewalls)/.test(request.route))
         clock.setTimer(simulator.timing.actionMs + 1, look);
     });
@@ -69,6 +70,13 @@ export class Invariants {
     if ("design" in what) report(`Cluster ${what.design.cluster}`, resourcesOf(resourcesIn(project), what));
     else if ("kind" in what) report(`Service ${what.name}`, holdingsOf(resourcesIn(project), what));
     else report(`Machine ${what.name}`, serversOf(project.servers, what.name));
+  }
+
+  /** A create that was on its way must land before its Service's finalizer goes. */
+  #checkLateCreates(): void {
+    const { present, workload } = this.#world.fleet;
+    for (const app of present.flatMap(({ apps }) => apps))
+      if (app.state === "gone" && app.written && !workload.vanished.has(app.written.uid)) this.#released(app);
   }
 
   #checkSecrets(where: string, text: string): void {

@@ -56,10 +56,10 @@ export class Author {
     return { do: "delete", cluster, order: this.dice.oneOf(["machines first", "all at once"]) };
   }
 
-  aService({ cluster, network }: Design): Extract<Action, { do: "add service" }> {
+  aService({ cluster, network }: Design, { mayBorrow } = { mayBorrow: true }): Extract<Action, { do: "add service" }> {
     const kinds: ServiceKind[] = ["plain", "managed", "uploaded"];
     if (network !== "none") kinds.push("private", "private");
-    if (!this.services.values().some((kind) => kind === "borrower")) kinds.push("borrower");
+    if (mayBorrow && !this.services.values().some((kind) => kind === "borrower")) kinds.push("borrower");
     const kind = this.dice.oneOf(kinds);
     return { do: "add service", cluster, service: `${kind}-${this.steps.length}`, kind };
   }

@@ -27,7 +27,7 @@ const clusterRegretted: Scene = (author) => {
 /** A Service is deleted while the manager that ordered its load balancer or certificate dies. */
 const serviceRegretted: Scene = (author, design) => {
   const { dice } = author;
-  const added = author.aService(design);
+  const added = author.aService(design, { mayBorrow: false });
   const route = added.kind === "managed" && dice.chance(50) ? "POST /certificates" : "POST /load_balancers";
   const kill: Fault = { do: "kill manager during", route, effect: dice.oneOf(["before", "after"]), forS: 60 };
   author.add(0, CALM, LATE, kill, added);
