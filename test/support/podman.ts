@@ -59,7 +59,7 @@ async function importBases(podman: Podman, names: { runtime: string; build: stri
   }
   cpSync(join(prefix, "lib/node_modules/npm"), join(rootfs, "npm"), { recursive: true });
   symlinkSync("/npm/bin/npm-cli.js", join(rootfs, "bin/npm"));
-  mkdirSync(join(rootfs, "tmp"));
+  mkdirSync(join(rootfs, "tmp"), { recursive: true });
   const registry = await run("npm", ["config", "get", "registry"]);
   const certificates = process.env.NODE_EXTRA_CA_CERTS;
   if (certificates) copyFileSync(certificates, join(rootfs, "ca.crt"));
