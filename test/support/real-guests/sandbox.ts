@@ -7,6 +7,7 @@ import { constants } from "node:os";
 import { basename } from "node:path";
 import { run } from "../process.ts";
 import { scratchFolder } from "../scratch.ts";
+import { onLauncherEnd } from "./launchers.ts";
 
 export interface Sandbox {
   /** A mirror folder for this run's own images. The host sees it too. */
@@ -54,6 +55,7 @@ async function runAgainInside(folder: string): Promise<number> {
       inside.kill("SIGKILL");
     });
   }
+  onLauncherEnd(() => inside.kill("SIGKILL"));
   const [code] = (await once(inside, "exit")) as [number | null];
   sweeper.stdin.end();
   await once(sweeper, "exit");
