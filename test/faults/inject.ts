@@ -3,6 +3,10 @@ import type { Interference } from "./api-proxy.ts";
 import type { Fault } from "./plan/step.ts";
 import type { World } from "./world.ts";
 
+const HELD_MS = 15_000;
+/** caphz waits 30 s for a create to show in a list. Holding it up and listing it late must not add up to more. */
+const LISTED_WITHIN_MS = 25_000;
+
 /** Resolves when the fault has ended. */
 export async function inject(world: World, fault: Fault): Promise<void> {
   if (fault.do === "restart API server" && world.stage.canRestart) return world.stage.restart();
@@ -61,11 +65,20 @@ function interfere({ managers, fleet }: World, interference: Interference): (() 
 }
 
 /** With `before`, the request is still on its way when the manager dies, and takes effect some seconds later. */
-function killDuring({ project, managers, clock }: World, fault: Extract<Fault, { effect: string }>): Injected {
+function killDuring(
+  { project, simulator, managers, clock }: World,
+  fault: Extract<Fault, { effect: string }>,
+): () => void {
   const held = project.faults.hold(fault.route, { beforeEffect: fault.effect === "before" });
+  const release = (): void => {
+    const { listingMs } = simulator.timing;
+    simulator.timing.listingMs = Math.min(listingMs, LISTED_WITHIN_MS - HELD_MS);
+    held.clear();
+    simulator.timing.listingMs = listingMs;
+  };
   void held.reached.then(() => {
     managers.kill();
-    clock.setTimer(15_000, () => held.clear());
+    clock.setTimer(HELD_MS, release);
   });
-  return held;
+  return release;
 }
