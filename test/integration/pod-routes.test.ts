@@ -67,7 +67,7 @@ test("routes that were switched off go with the cluster, also when a stranger ha
   const address = serverNamed(project, "worker-0").private_net[0].ip;
   // These look like the cluster's: one leads nowhere, and one to its server.
   const byHand = [addRoute("10.244.7.0/24", "10.0.0.201"), addRoute("10.244.8.0/24", address)];
-  await cluster.machines.shift().remove();
+  await cluster.machines.find(({ name }) => name === "worker-0").remove();
   expect(member("stranger")).toBe(address);
 
   await cluster.remove();

@@ -46,6 +46,6 @@ export async function untilIdle(
       const after = await sample();
       if (before.busy + after.busy > 0 || before.done !== after.done) throw new Error("The manager is still at work");
     },
-    { intervalMs: 1 },
+    { intervalMs: 1, timeoutMs: 90_000 },
   );
 }
