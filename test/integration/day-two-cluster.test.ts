@@ -185,7 +185,7 @@ describe.concurrent("a mistake on a running cluster", () => {
     await becomes(() => targetNames(project), ["control"]);
     await cluster.kube.mergePatch(hetznerClusters, cluster, { status: null }, { subresource: "status" });
 
-    expect((await cluster.ready()).status.initialization).toEqual({ provisioned: true });
+    await becomes(async () => (await cluster.ready()).status.initialization, { provisioned: true });
     expect(project.loadBalancers[0].algorithm.type).toBe("least_connections");
   });
 
