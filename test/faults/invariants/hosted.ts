@@ -2,7 +2,7 @@
 import { ingressOf } from "../../../cloud-controller/service/services.ts";
 import { LABEL } from "../../../hetzner/ownership.ts";
 import { NEIGHBOUR, resourcesIn } from "../foreign.ts";
-import { inForce } from "../plan/edits.ts";
+import { type Edit, inForce } from "../plan/edits.ts";
 import type { App, Life } from "../users/life.ts";
 import { isWorker } from "../users/nodes.ts";
 import type { World } from "../world.ts";
@@ -47,6 +47,9 @@ function* serviceDifferences(world: World, life: Life, app: App): Generator<stri
   const name = `Service ${app.name}`;
   const warnings = warningsOf(world, app);
   const [balancer, ...others] = holdingsOf(project.loadBalancers, app);
+  const isToldWhy = ({ blocksServices, namedBy = "" }: Edit): boolean =>
+    blocksServices === true && warnings.some((each) => each.includes(namedBy));
+  if (!balancer && app.balancerID === undefined && life.edits.some(isToldWhy)) return;
   const address = app.kind === "private" ? balancer?.private_net[0]?.ip : balancer?.public_net.ipv4.ip;
   if (!balancer || !app.object || !ingressOf(app.object).some(({ ip }) => ip === address)) {
     yield `${name} does not show the address of a load balancer. ${warnings.at(-1) ?? ""}`;

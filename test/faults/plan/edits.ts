@@ -15,6 +15,8 @@ export interface Edit {
   readonly shows?: (balancer: wire.LoadBalancer, certificates: readonly wire.Certificate[]) => boolean;
   /** No new server can be made as the spec asks while it stands. */
   readonly blocksMachines?: true;
+  /** A Service that has no load balancer yet gets none while it stands. */
+  readonly blocksServices?: true;
   /** Hetzner has no way to apply it without taking each target off in turn, or all private ones at once. */
   readonly interrupts?: "each target" | "private targets";
 }
@@ -58,6 +60,7 @@ export const SPEC_EDITS = {
     field: "cloudController.service.defaults.type",
     value: "lb13",
     namedBy: "lb13",
+    blocksServices: true,
     fits: (it) => it.hosted,
   },
 } as const satisfies Record<string, Edit>;

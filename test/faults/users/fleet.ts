@@ -128,12 +128,9 @@ export class Fleet {
   async #keepUp(life: Life, handle: TestCluster): Promise<void> {
     if (!life.written.provisioned && life.object?.status?.initialization?.provisioned) {
       life.written.provisioned = true;
-      await handle.markProvisioned();
+      await handle.markProvisioned(life.endpoint);
       life.endpoint ??= life.object.spec.controlPlaneEndpoint;
       this.listeners.published();
-      // Cluster API copies the endpoint once, whatever the HetznerCluster says later.
-      if (life.fields.has("controlPlaneEndpoint.port"))
-        await handle.kube.mergePatch(clusters, handle, { spec: { controlPlaneEndpoint: life.endpoint } });
     }
     if (life.endpoint) await applyEdits(life, handle);
   }

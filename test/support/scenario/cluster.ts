@@ -171,13 +171,16 @@ export class TestCluster extends Handle<HetznerCluster> {
     return this.markProvisioned();
   }
 
-  async markProvisioned(): Promise<this> {
+  /** Cluster API copies the endpoint only once. So after a move, give the one that the Cluster has published. */
+  async markProvisioned(published?: { host?: string; port?: number }): Promise<this> {
     const { spec, status } = await this.get();
     const patch = {
       status: { initialization: { infrastructureProvisioned: true }, failureDomains: status?.failureDomains },
     };
     if (spec.controlPlaneEndpoint?.host)
-      await this.kube.mergePatch(clusters, this, { spec: { controlPlaneEndpoint: spec.controlPlaneEndpoint } });
+      await this.kube.mergePatch(clusters, this, {
+        spec: { controlPlaneEndpoint: published ?? spec.controlPlaneEndpoint },
+      });
     await this.kube.mergePatch(clusters, this, patch, { subresource: "status" });
     return this;
   }
