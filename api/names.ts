@@ -30,6 +30,10 @@ export const FINALIZER = `${PREFIX}cleanup`;
 export const STATE_ANNOTATION_PREFIX = `state.${PREFIX}`;
 /** On a HetznerCluster that has been provisioned. Unlike its status, this survives a move. */
 export const PROVISIONED_ANNOTATION = `${STATE_ANNOTATION_PREFIX}provisioned`;
+/** On a HetznerCluster: the ID of the load balancer whose address became the endpoint. */
+export const LOAD_BALANCER_ANNOTATION = `${STATE_ANNOTATION_PREFIX}load-balancer`;
+/** How far the object's adoption from CAPH has come. */
+export const ADOPTION_ANNOTATION = `${STATE_ANNOTATION_PREFIX}adoption`;
 /** On a HetznerCluster: the range of the subnet that it uses, where the spec names another. */
 export const SUBNET_ANNOTATION = `${STATE_ANNOTATION_PREFIX}subnet`;
 /** While present, an update may drop our finalizer and the state annotations. */

@@ -4,7 +4,7 @@ import { isRecord } from "../../lib/json.ts";
 import type { KindInfo } from "../families.ts";
 import { type Finding, quote, refuse, warn } from "../finding.ts";
 import { hasAnnotation, type JsonObject, listAt, objectAt, valueAt } from "../json.ts";
-import { PROVISIONED_ANNOTATION, STATE_ANNOTATION_PREFIX, SUBNET_ANNOTATION } from "../names.ts";
+import { ADOPTION_ANNOTATION, LOAD_BALANCER_ANNOTATION, PROVISIONED_ANNOTATION, SUBNET_ANNOTATION } from "../names.ts";
 import type { HetznerClusterSpec } from "../v1beta2/cluster.ts";
 import { unreachableApiPort } from "./cluster.ts";
 
@@ -103,8 +103,8 @@ function hasNeverWorked(stored: JsonObject): boolean {
     valueAt(status, ["initialization", "provisioned"]) ||
     status.controlPlaneLoadBalancer ||
     hasAnnotation(stored, PROVISIONED_ANNOTATION) ||
-    hasAnnotation(stored, `${STATE_ANNOTATION_PREFIX}load-balancer`) ||
-    hasAnnotation(stored, `${STATE_ANNOTATION_PREFIX}adoption`);
+    hasAnnotation(stored, LOAD_BALANCER_ANNOTATION) ||
+    hasAnnotation(stored, ADOPTION_ANNOTATION);
   return hasFailed && !hasWorked;
 }
 

@@ -1,7 +1,9 @@
 import {
+  ADOPTION_ANNOTATION,
   CLUSTER_NAME_LABEL,
   CONTROL_PLANE_LABEL,
   DELETE_FOR_MOVE_ANNOTATION,
+  LOAD_BALANCER_ANNOTATION,
   MANAGED_BY_ANNOTATION,
   PAUSED_ANNOTATION,
   PREFIX,
@@ -33,16 +35,14 @@ export const STATE = {
   departed: `${STATE_ANNOTATION_PREFIX}departed`,
   /** On a pool's Machine: the timeouts that it was last given from its MachinePool: JSON. */
   timeouts: `${STATE_ANNOTATION_PREFIX}timeouts`,
-  /** The ID of the load balancer whose address became the endpoint. */
-  loadBalancer: `${STATE_ANNOTATION_PREFIX}load-balancer`,
+  loadBalancer: LOAD_BALANCER_ANNOTATION,
   /** What caphz added to resources that the user brought, to be taken off again: JSON. */
   additions: `${STATE_ANNOTATION_PREFIX}additions`,
   /** What has been tried to start or remove the object's server, where that was not plain: JSON. */
   server: `${STATE_ANNOTATION_PREFIX}server`,
   /** On a remediation: how many reboots may have been sent, and when the last: JSON. */
   reboots: `${STATE_ANNOTATION_PREFIX}reboots`,
-  /** How far the object's adoption from CAPH has come. */
-  adoption: `${STATE_ANNOTATION_PREFIX}adoption`,
+  adoption: ADOPTION_ANNOTATION,
   /** The ID of a network that the cluster shared with another under CAPH. It is used, and never deleted. */
   sharedNetwork: `${STATE_ANNOTATION_PREFIX}shared-network`,
 } as const;
