@@ -52,3 +52,5 @@ export const BLOCK_MOVE_ANNOTATION = "clusterctl.cluster.x-k8s.io/block-move";
 
 /** CAPH's switch, with the value "true", for a cluster whose endpoint a hosted control plane writes later. */
 export const ALLOW_EMPTY_ENDPOINT_ANNOTATION = "capi.syself.com/allow-empty-control-plane-address";
+
+export const DEFAULT_NETWORK_ZONE = "eu-central";

@@ -1,7 +1,6 @@
 /** Which network zone a cluster's subnet is in. */
+import { DEFAULT_NETWORK_ZONE } from "./names.ts";
 import type { HetznerClusterSpec } from "./v1beta2/index.ts";
-
-export const DEFAULT_NETWORK_ZONE = "eu-central";
 
 /** Each location that the spec names, with its field. */
 export function locationsIn(spec: HetznerClusterSpec): { name: string; path: string }[] {

@@ -1,4 +1,5 @@
 import type { Static } from "typebox";
+import { DEFAULT_NETWORK_ZONE } from "../names.ts";
 import type { ApiObject } from "../object.ts";
 import { choice, flag, int32, int64, keyedBy, list, object, optional, text, textMap } from "../schema.ts";
 import { cloudController } from "./cloud-controller.ts";
@@ -14,7 +15,7 @@ const network = object("The private network. Absent means none. Immutable once i
   }),
   networkZone: text(
     "Network zone of the subnet. If the default holds none of the cluster's locations, their zone is used.",
-    { default: "eu-central" },
+    { default: DEFAULT_NETWORK_ZONE },
   ),
   existing: optional(resourceRef("A network of yours to use. None is created, and it is never deleted.")),
   createSubnet: optional(flag("Adds subnetCidrBlock to the existing network, and removes it with the cluster.")),

@@ -12,16 +12,15 @@ import {
   installCloudController,
 } from "../support/cloud-controller.ts";
 import { nodeNamed, registerNode, routesOf, setReady } from "../support/cloud-controller.ts";
-import { startInProcessCloudController, taintsOf } from "../support/cloud-controller.ts";
-import { test as base, eventually } from "../support/fixtures.ts";
+import { taintsOf } from "../support/cloud-controller.ts";
+import { eventually } from "../support/fixtures.ts";
 import { writeKubeconfig } from "../support/kubeconfig.ts";
 import { hetznerEnvironment } from "../support/manager-process.ts";
 import { startProcess } from "../support/process.ts";
 import { tokenOf } from "../support/provider.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { allowSigningRequests, decisionOn, servingRequest, submit } from "../support/signing-requests.ts";
-
-type Start = (env?: Record<string, string>, flags?: string[]) => ReturnType<typeof startInProcessCloudController>;
+import { standaloneTest } from "../support/standalone.ts";
 
 let api: ApiServer;
 let shipped: Awaited<ReturnType<typeof installCloudController>>;
@@ -33,16 +32,7 @@ beforeAll(async () => {
 beforeEach(() => clearCluster(api));
 afterAll(() => api.stop());
 
-const test = base.extend<{ start: Start }>({
-  start: ({ simulator, project, cleanup, onTestFailed }, use) =>
-    use(async (env = {}, flags = []) => {
-      const settings = { ...shipped, simulator, env: { HCLOUD_TOKEN: project.token, ...env }, flags };
-      const running = await startInProcessCloudController(settings);
-      cleanup.add(() => running.stop().catch(() => undefined));
-      onTestFailed(() => console.error(running.logs().slice(-4000)));
-      return running;
-    }),
-});
+const test = standaloneTest(() => shipped);
 test.override({ clockSpeed: 200 });
 
 const initialized = (name: string) => whenInitialized(api, name);

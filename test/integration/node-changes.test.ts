@@ -10,13 +10,13 @@ import {
   nodeNamed,
   registerNode,
   routesOf,
-  startInProcessCloudController,
   taintsOf,
   whenEvent,
   whenInitialized,
 } from "../support/cloud-controller.ts";
-import { test as base, eventually } from "../support/fixtures.ts";
+import { eventually } from "../support/fixtures.ts";
 import { allowSigningRequests, decisionOn, servingRequest, submit } from "../support/signing-requests.ts";
+import { standaloneTest } from "../support/standalone.ts";
 
 let api: ApiServer;
 let shipped;
@@ -28,15 +28,7 @@ beforeAll(async () => {
 beforeEach(() => clearCluster(api));
 afterAll(() => api.stop());
 
-const test = base.extend({
-  start: ({ simulator, project, cleanup, onTestFailed }, use) =>
-    use(async (env = {}, flags = []) => {
-      const settings = { ...shipped, simulator, env: { HCLOUD_TOKEN: project.token, ...env }, flags };
-      const running = await startInProcessCloudController(settings);
-      cleanup.add(() => running.stop().catch(() => undefined));
-      onTestFailed(() => console.error(running.logs().slice(-4000)));
-      return running;
-    }),
+const test = standaloneTest(() => shipped).extend({
   routing: async ({ project, start }, use) => {
     const network = addNetwork(project);
     const env = { HCLOUD_NETWORK: "pods", HCLOUD_NETWORK_DISABLE_ATTACHED_CHECK: "true" };
